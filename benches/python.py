@@ -20,6 +20,7 @@ import lmdb
 
 import batches
 import hpf
+from page import publish
 
 ROUNDS = 21
 GETS = 100_000
@@ -141,15 +142,6 @@ def workers(scratch: Path) -> Iterator[str]:
         most, at_start = max(loader)
         label = f"a worker's private memory under `{method}`, and before its first read"
         yield f"| {label} | {most:.0f} MB, {at_start:.0f} MB |"
-
-
-def publish(page: Path | None, marker: str, lines: Iterable[str]) -> None:
-    table = "".join(f"{line}\n" for line in lines)
-    print(table, flush=True)
-    if page:
-        before, _, rest = page.read_text().partition(f"<!-- {marker} -->\n")
-        after = rest[rest.index(f"<!-- /{marker} -->") :]
-        page.write_text(f"{before}<!-- {marker} -->\n{table}{after}")
 
 
 def main() -> None:

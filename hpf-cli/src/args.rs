@@ -25,8 +25,11 @@ pub(crate) struct Location {
 
 impl Location {
     pub(crate) fn archive(&self) -> Result<Archive> {
-        let store = hpf_remote::store(&self.archive).map_err(|error| bad_location(&error))?;
-        Ok(Archive::new(stats::watch(store)).with_interrupt(crate::signals::INTERRUPT.clone()))
+        let config = hpf_remote::Config::from_env();
+        let store = config.store(&self.archive).map_err(|error| bad_location(&error))?;
+        let cache = config.disk_cache(&self.archive).map_err(|error| bad_location(&error))?;
+        let archive = Archive::new(stats::watch(store)).with_disk_cache(cache);
+        Ok(archive.with_interrupt(crate::signals::INTERRUPT.clone()))
     }
 
     /// Refuses an output file that is not local, or would lie among the archive's own.

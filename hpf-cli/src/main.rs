@@ -22,6 +22,10 @@ Locations:
   s3://BUCKET/PATH       with AWS_ACCESS_KEY_ID, AWS_REGION, AWS_ENDPOINT_URL, AWS_PROFILE and so on
   hdfs://HOST:PORT/PATH  with HADOOP_CONF_DIR, also hdfs://SERVICE/PATH and hdfs:///PATH
 
+Cache:
+  HPF_CACHE=FOLDER       keeps what is read from a server on this machine
+  HPF_CACHE_SIZE=SIZE    the most that it holds [default: 10GiB]
+
 Exit status:
   0  done
   1  failed, and the archive is unchanged

@@ -17,6 +17,7 @@
 //!
 //! - [`Reader`] gets, streams and lists; [`Writer`] puts, removes and commits.
 //! - [`Tree`] shows the names as folders, and [`Dataset`] gets files by position.
+//! - [`Stream`] feeds a training job with shuffled batches.
 //! - [`Pack`] and [`Extract`] move whole folders in and out, on every core.
 //! - [`Archive`] has the history, and moves, copies, verifies, repairs and compacts.
 //! - [`store`] is where the files live; a path means the local disk.
@@ -54,7 +55,7 @@ pub use format::pattern::Pattern;
 pub use format::settings::Settings;
 pub use format::totals::Changes;
 pub use history::{At, Commit, Generation};
-pub use io::Archive;
+pub use io::{Archive, DiskCache};
 pub use ops::compact::{CompactOptions, Compaction};
 pub use ops::erase::{Erase, Erased};
 pub use ops::event::{Action, Damage, Event};
@@ -63,7 +64,10 @@ pub use ops::pack::{OutsideLinks, Pack};
 pub use ops::repair::RepairOptions;
 pub use ops::repair_note::RepairNote;
 pub use ops::verify::{Verification, VerifyOptions};
-pub use read::{Dataset, EntryReader, List, Located, Reader, Tree, Walk};
+pub use read::{
+    Batches, Dataset, EntryReader, List, Located, Ranks, Reader, Sample, Selection, Stream,
+    StreamOptions, StreamState, Tree, Walk,
+};
 pub use snapshot::{Fetched, Info, Node};
 pub use spill::{SpillLog, SpillMap};
 pub use write::{Content, Source, Writer, WriterOptions};

@@ -331,7 +331,7 @@ fn check_nodes_and_positions(reader: &Reader, model: &Model) {
         found.insert(String::from_utf8(node.name).unwrap(), (metadata, bytes, node.row.attributes));
     }
     assert!(found == *model);
-    let dataset = Dataset::new(reader, "", None).unwrap();
+    let dataset = Dataset::new(reader, crate::Selection::default()).unwrap();
     let items = dataset.get_many(&(0..dataset.len()).collect::<Vec<_>>()).unwrap();
     let is_file = |name: &[u8]| model[str::from_utf8(name).unwrap()].0.kind == Kind::File;
     let items =

@@ -2,10 +2,14 @@
 
 use std::mem::MaybeUninit;
 
+use bytes::BufMut;
+use hpf_format::name::split_sample;
 use hpf_format::{Error, Fetched};
 use pyo3::ffi;
 use pyo3::prelude::*;
-use pyo3::types::PyBytes;
+use pyo3::types::{PyBytes, PyDict};
+
+use crate::names;
 
 /// Letting go of the GIL costs more than decoding so much.
 const QUICK_SIZE: u64 = 16 << 10;
@@ -59,10 +63,9 @@ pub(crate) fn read<'py>(
 /// Unlike `PyBytes::new`, this raises `MemoryError` and does not panic.
 #[inline]
 pub(crate) fn copy<'py>(py: Python<'py>, bytes: &[u8]) -> PyResult<Bound<'py, PyBytes>> {
-    PyBytes::new_with(py, bytes.len(), |copy| {
-        copy.copy_from_slice(bytes);
-        Ok(())
-    })
+    let mut copy = Unfilled::new(py, bytes.len() as u64)?;
+    copy.buffer().put_slice(bytes);
+    Ok(copy.0)
 }
 
 /// Gives `found` each of `files` and its content, up to the first that fails.
@@ -98,4 +101,15 @@ pub(crate) fn read_all<'py, 'a, 'n>(
             end => return Ok(end.map(drop)),
         }
     }
+}
+
+/// Puts the content of the file called `name` into its sample, and returns the sample's key.
+pub(crate) fn add_to_sample<'n>(
+    sample: &Bound<'_, PyDict>,
+    name: &'n [u8],
+    content: Bound<'_, PyBytes>,
+) -> PyResult<&'n [u8]> {
+    let (key, extension) = split_sample(name).unwrap_or((name, b""));
+    sample.set_item(names::decode(sample.py(), &extension.to_ascii_lowercase())?, content)?;
+    Ok(key)
 }

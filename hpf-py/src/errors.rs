@@ -19,15 +19,19 @@ pub(crate) fn message(error: &hpf_format::Error) -> String {
         Cause::NoArchive { .. } => {
             Some("check the location, or make the archive with `hpf.Writer`")
         }
-        Cause::Damaged { .. } => {
-            Some("the command `hpf verify` lists all damage, and `hpf repair` mends it")
-        }
+        Cause::Damaged { .. } => Some("`hpf.verify` lists all damage, and `hpf.repair` mends it"),
         Cause::Expired { was_rewritten: false, .. } | Cause::NoLongerKept { .. } => {
-            Some("keep a generation with `hpf tag`, and open it with `at=` that tag")
+            Some("keep a generation with `hpf.tag`, and open it with `at=` that tag")
         }
         Cause::OutsideLink { .. } => {
             Some("`follow_links=True` stores what it leads to, and `keep_links=True` the link")
         }
+        Cause::MixedFolders { .. } => Some("`with_folder=True` puts each under its own name"),
+        Cause::MassRemoval { .. } | Cause::MaybeUnmounted { .. } => {
+            Some("check the source, and pass `force=True` if this is right")
+        }
+        Cause::InTheWay { .. } => Some("`overwrite=True` replaces it"),
+        Cause::TagTaken { .. } | Cause::TagsInTheWay { .. } => Some("`hpf.untag` removes a tag"),
         _ => error.hint(),
     };
     hint.map_or_else(|| error.to_string(), |hint| format!("{error} ({hint})"))

@@ -8,13 +8,14 @@ use std::time::Duration;
 use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
 
-const TICK: Duration = Duration::from_millis(50);
+pub(crate) const TICK: Duration = Duration::from_millis(50);
 
-/// Runs `job` on another thread, while this one runs Python's signal handlers. If one raises, this
-/// sets `flag`, waits for the job to clear up, and raises that.
+/// Runs `job` on another thread, while this one runs Python's signal handlers and `tick`. If one
+/// raises, this sets `flag`, waits for the job to clear up, and raises that.
 pub(crate) fn run<T: Send>(
     py: Python<'_>,
     flag: &AtomicBool,
+    tick: impl Fn(Python<'_>) -> PyResult<()> + Sync,
     job: impl FnOnce() -> T + Send,
 ) -> PyResult<T> {
     py.detach(|| {
@@ -25,9 +26,7 @@ pub(crate) fn run<T: Send>(
                 match result.recv_timeout(TICK) {
                     Ok(value) => return Ok(value),
                     Err(RecvTimeoutError::Timeout) => {
-                        #[allow(clippy::redundant_closure_for_method_calls)]
-                        // The method would fix the lifetime.
-                        Python::attach(|py| py.check_signals())
+                        Python::attach(|py| py.check_signals().and_then(|()| tick(py)))
                             .inspect_err(|_| flag.store(true, Relaxed))?;
                     }
                     Err(RecvTimeoutError::Disconnected) => {

@@ -5,12 +5,14 @@
 // pyo3 passes arguments by value.
 #![allow(clippy::needless_pass_by_value)]
 
+mod arguments;
 mod contents;
 mod dataset;
-mod edits;
 mod errors;
+mod file;
 mod fork;
 mod interrupt;
+mod jobs;
 mod location;
 mod metadata;
 mod names;
@@ -21,15 +23,22 @@ mod stream;
 mod writer;
 
 // Python aligns its objects to 16 bytes, so a field that needs more must be boxed.
-const _: () =
-    assert!(align_of::<(dataset::Dataset, reader::Reader, stream::Stream, writer::Writer)>() <= 16);
+const _: () = assert!(align_of::<(dataset::Dataset, reader::Reader, file::File)>() <= 16);
+const _: () = assert!(align_of::<(stream::Stream, stream::Batches, writer::Writer)>() <= 16);
 
 #[pyo3::pymodule]
 mod _native {
     #[pymodule_export]
+    use crate::jobs::{
+        edits::{copy, erase, rename},
+        history::{info, log, restore, tag, untag},
+        transfers::{export, extract, import_, localize, pack},
+        upkeep::{compact, repair, verify},
+    };
+    #[pymodule_export]
     use crate::{
-        dataset::Dataset, edits::copy, edits::erase, edits::rename, fork::after_fork,
-        location::absolute, reader::Reader, stream::Stream, writer::Writer,
+        dataset::Dataset, file::File, fork::after_fork, location::absolute, reader::Reader,
+        stream::Batches, stream::Stream, writer::Writer,
     };
 
     #[pymodule_export]

@@ -1,9 +1,11 @@
-//! Paths and URLs, and opening a reader at one.
+//! Paths and URLs, with the settings that reach them.
 
 use std::ffi::{OsStr, OsString};
 use std::io;
 
+use hpf_convert::Input;
 use hpf_format::{Archive, At, Error, ErrorKind, Reader, Result, Source};
+use hpf_remote::Config;
 use pyo3::prelude::*;
 
 /// The location in a form that means the same in any working directory.
@@ -15,25 +17,56 @@ pub(crate) fn absolute(location: OsString) -> PyResult<OsString> {
     }
 }
 
-pub(crate) fn archive(location: &OsStr) -> Result<Archive> {
-    hpf_remote::archive(location).map_err(invalid)
+/// An archive's path or URL, and its `storage_options`, which hold for the sources of a job too.
+#[derive(Clone, FromPyObject)]
+pub(crate) struct Location {
+    url: OsString,
+    options: Vec<(String, String)>,
 }
 
-pub(crate) fn source(location: &OsStr) -> Result<Source> {
-    if !hpf_remote::is_url(location) {
-        return Ok(location.into());
+impl Location {
+    pub(crate) fn archive(&self) -> Result<Archive> {
+        self.config()?.archive(&self.url).map_err(invalid)
     }
-    hpf_remote::source(location).map(|(store, name)| Source::in_store(store, name)).map_err(invalid)
+
+    /// Opens a generation or tag, or else the newest generation.
+    pub(crate) fn open(&self, at: Option<&str>) -> Result<Reader> {
+        open(self.archive()?, at)
+    }
+
+    pub(crate) fn source(&self, location: &OsStr) -> Result<Source> {
+        if !hpf_remote::is_url(location) {
+            return Ok(location.into());
+        }
+        let (store, name) = self.config()?.source(location).map_err(invalid)?;
+        Ok(Source::in_store(store, name))
+    }
+
+    pub(crate) fn input(&self, location: &OsStr) -> Result<Input> {
+        if !hpf_remote::is_url(location) {
+            return Ok(Input::path(location));
+        }
+        let (store, name) = self.config()?.source(location).map_err(invalid)?;
+        Ok(Input::in_store(store, name))
+    }
+
+    fn config(&self) -> Result<Config> {
+        let options = self.options.iter().map(|(name, value)| (&**name, &**value));
+        Config::from_env().with_options(options).map_err(invalid)
+    }
+}
+
+pub(crate) fn open(archive: Archive, at: Option<&str>) -> Result<Reader> {
+    match parse_at(at) {
+        Some(at) => Reader::open_at(archive, &at),
+        None => Reader::open(archive),
+    }
+}
+
+pub(crate) fn parse_at(at: Option<&str>) -> Option<At> {
+    at.and_then(|at| at.parse().ok())
 }
 
 fn invalid(error: io::Error) -> Error {
     Error::new(ErrorKind::InvalidInput, error)
-}
-
-/// Opens a generation or tag, or else the newest generation.
-pub(crate) fn open(location: &OsStr, at: Option<&str>) -> Result<Reader> {
-    match at.map(str::parse::<At>) {
-        Some(Ok(at)) => Reader::open_at(archive(location)?, &at),
-        None => Reader::open(archive(location)?),
-    }
 }

@@ -1,19 +1,18 @@
 //! The generation that a reader is on, and how it gets to the same or the newest one.
 
-use std::ffi::OsString;
 use std::sync::OnceLock;
 
 use hpf_format::{ErrorKind, Reader, Result};
 
-use crate::location;
+use crate::location::Location;
 use crate::shared::Reopen;
 
 /// A location, the reader's own ticket, and whether it follows.
-pub(crate) type Ticket = (OsString, Vec<u8>, bool);
+pub(crate) type Ticket = (Location, Vec<u8>, bool);
 
 pub(crate) struct Opened {
     pub(crate) reader: Reader,
-    location: OsString,
+    location: Location,
     /// Whether to move to the newest generation when this one expires.
     pub(crate) follows: bool,
     /// The number of keys, once they have been counted.
@@ -22,8 +21,8 @@ pub(crate) struct Opened {
 
 impl Opened {
     /// Opens a generation or tag, or else follows the newest generation.
-    pub(crate) fn new(location: OsString, at: Option<&str>) -> Result<Self> {
-        let reader = location::open(&location, at)?;
+    pub(crate) fn new(location: Location, at: Option<&str>) -> Result<Self> {
+        let reader = location.open(at)?;
         Ok(Self { reader, location, follows: at.is_none(), len: OnceLock::new() })
     }
 
@@ -46,10 +45,8 @@ impl Reopen for Opened {
     }
 
     fn reopen(&(ref location, ref ticket, follows): &Ticket) -> Result<Self> {
-        let reader = match Reader::resume(location::archive(location)?, ticket) {
-            Err(error) if follows && error.kind() == ErrorKind::Expired => {
-                location::open(location, None)
-            }
+        let reader = match Reader::resume(location.archive()?, ticket) {
+            Err(error) if follows && error.kind() == ErrorKind::Expired => location.open(None),
             reader => reader,
         }?;
         Ok(Self { reader, location: location.clone(), follows, len: OnceLock::new() })

@@ -1,6 +1,5 @@
 //! The base of `hpf.Reader`. Gets are defined here, so that no Python code lies in their way.
 
-use std::ffi::OsString;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
@@ -10,14 +9,18 @@ use pyo3::types::{PyBytes, PyDict, PyList, PyString, PyTuple};
 
 use crate::contents;
 use crate::errors::{is_missing, raise, raise_for};
+use crate::file::File;
+use crate::location::Location;
 use crate::metadata::{Stat, stat};
 use crate::names::{self, Name};
 use crate::opened::{Opened, Ticket};
 use crate::shared::{Shared, State};
-use crate::stream::Stream;
 
 /// Names that `get_many` takes at once.
 const BATCH: usize = 2048;
+
+/// A batch of `items()` also ends at this size.
+const BATCH_BYTES: u64 = 16 << 20;
 
 /// Where files are smaller than this on average, copying each costs less than planning not to.
 const TINY: u64 = 256;
@@ -104,6 +107,20 @@ fn get_batch<'py>(
         found.push(bytes);
         Ok(())
     })
+}
+
+/// As many names from `start` on as make one batch.
+fn page_of_files(reader: &hpf_format::Reader, start: &[u8]) -> Result<Vec<Vec<u8>>> {
+    let (tree, mut names, mut size) = (reader.tree(), Vec::new(), 0);
+    for file in tree.resolve_links(tree.files(b"", None, start)?.take(BATCH)) {
+        let (node, metadata) = file?;
+        names.push(node.name().to_vec());
+        size += metadata.map_or(0, |it| it.size());
+        if size >= BATCH_BYTES {
+            break;
+        }
+    }
+    Ok(names)
 }
 
 #[pymethods]
@@ -206,7 +223,7 @@ impl Reader {
         self.opened.set(py, State::Closed);
     }
 
-    fn _start(&self, py: Python<'_>, location: OsString, at: Option<&str>) -> PyResult<()> {
+    fn _start(&self, py: Python<'_>, location: Location, at: Option<&str>) -> PyResult<()> {
         self.opened.set(py, State::open(py.detach(|| Opened::new(location, at)).map_err(raise)?));
         Ok(())
     }
@@ -219,18 +236,18 @@ impl Reader {
         self.loops.fetch_sub(1, Relaxed);
     }
 
-    fn _ticket(&self, py: Python<'_>) -> PyResult<Ticket> {
-        self.opened.ticket(py)
+    fn _ticket(&self, py: Python<'_>) -> PyResult<(Vec<u8>, bool)> {
+        self.opened.ticket(py).map(|(_, ticket, follows)| (ticket, follows))
     }
 
     fn _resume(&self, py: Python<'_>, ticket: Ticket) {
         self.opened.set(py, State::Pending(ticket));
     }
 
-    fn _stream(&self, name: &Bound<'_, PyAny>) -> PyResult<Stream> {
+    fn _file(&self, name: &Bound<'_, PyAny>) -> PyResult<File> {
         let (py, bytes) = (name.py(), Name::of(name)?);
         let open = |opened: &Arc<Opened>| {
-            Ok(Stream::new(py.detach(|| opened.reader.get(&bytes))?, opened.clone()))
+            Ok(File::new(py.detach(|| opened.reader.get(&bytes))?, opened.clone()))
         };
         self.attempt(py, |opened| Ok(open(opened)))?.map_err(|error| raise_for(name, error))
     }
@@ -249,6 +266,27 @@ impl Reader {
         });
         let (stat, target) = entry?.map_err(|error| raise_for(name, error))?;
         Ok((stat, target.map(|target| names::decode(py, &target)).transpose()?))
+    }
+
+    /// The next names of files from `start` on, with their bytes.
+    fn _items<'py>(
+        &self,
+        start: &Bound<'py, PyAny>,
+    ) -> PyResult<Vec<(Bound<'py, PyString>, Bound<'py, PyBytes>)>> {
+        let (py, start, mut found) = (start.py(), Name::of(start)?, Vec::new());
+        let read = self.attempt(py, |opened| {
+            found.clear();
+            let page = match py.detach(|| page_of_files(&opened.reader, start.as_ref())) {
+                Ok(page) => page,
+                Err(error) => return Ok(Err(error)),
+            };
+            contents::read_all(py, opened.reader.fetch_many(&page), |file, bytes| {
+                names::decode(py, file.name()).map(|name| found.push((name, bytes)))
+            })
+        })?;
+        // What came before a damaged file is given first. The next page then starts with that.
+        read.or_else(|error| if found.is_empty() { Err(raise(error)) } else { Ok(()) })?;
+        Ok(found)
     }
 
     /// The next names of files under `prefix`, from `start` on.

@@ -1,41 +1,238 @@
-//! Reads one version of a file at any offset.
+//! What `hpf.Stream` reads through. States cross as JSON.
 
-use std::io::{Read, Seek, SeekFrom};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Mutex, PoisonError};
 
-use hpf_format::EntryReader;
+use hpf_format::{Ranks, Result, Sample, Selection, StreamOptions, StreamState};
+use pyo3::exceptions::{PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
-use pyo3::types::PyBytes;
+use pyo3::types::{PyDict, PyList};
 
-use crate::errors::raise_io;
-use crate::opened::Opened;
+use crate::arguments::{self, number};
+use crate::errors::raise;
+use crate::interrupt::TICK;
+use crate::location::Location;
+use crate::shared::{Reopen, Shared, State};
+use crate::{contents, fork, names};
 
-#[pyclass(module = "hpf._native", frozen)]
-pub(crate) struct Stream {
-    #[pyo3(get)]
-    size: u64,
-    file: Mutex<EntryReader>,
-    /// Tells a child of `fork` that the reader's locks may be in use.
-    _reader: Arc<Opened>,
+impl Reopen for (Location, hpf_format::Stream) {
+    type Ticket = (Location, Vec<u8>);
+
+    fn ticket(&self) -> Self::Ticket {
+        (self.0.clone(), self.1.ticket())
+    }
+
+    fn reopen((location, ticket): &Self::Ticket) -> Result<Self> {
+        Ok((location.clone(), hpf_format::Stream::resume(location.archive()?, ticket)?))
+    }
 }
 
+#[pyclass(module = "hpf._native", frozen)]
+pub(crate) struct Stream(Shared<(Location, hpf_format::Stream)>);
+
 impl Stream {
-    pub(crate) fn new(file: EntryReader, reader: Arc<Opened>) -> Self {
-        Self { size: file.metadata().size(), file: Mutex::new(file), _reader: reader }
+    fn run<T: Send>(
+        &self,
+        py: Python<'_>,
+        job: impl FnOnce(&hpf_format::Stream) -> Result<T> + Send,
+    ) -> PyResult<T> {
+        let (_, stream) = &*self.0.get(py)?;
+        py.detach(|| job(stream)).map_err(raise)
+    }
+
+    fn derive(
+        &self,
+        py: Python<'_>,
+        make: impl FnOnce(&hpf_format::Stream) -> Result<hpf_format::Stream> + Send,
+    ) -> PyResult<Self> {
+        let location = self.0.get(py)?.0.clone();
+        Ok(Self(Shared::new(State::open((location, self.run(py, make)?)))))
     }
 }
 
 #[pymethods]
 impl Stream {
-    /// Gives fewer than `len` bytes only at the end of the file.
-    fn read_at<'py>(&self, py: Python<'py>, at: u64, len: u64) -> PyResult<Bound<'py, PyBytes>> {
-        let len = len.min(self.size.saturating_sub(at)) as usize;
-        PyBytes::new_with(py, len, |out| {
-            let read = py.detach(|| {
-                let mut file = self.file.lock().unwrap_or_else(PoisonError::into_inner);
-                file.seek(SeekFrom::Start(at)).and_then(|_| file.read_exact(out))
-            });
-            read.map_err(raise_io)
+    #[new]
+    #[allow(clippy::too_many_arguments)]
+    fn new(
+        py: Python<'_>,
+        location: Location,
+        at: Option<&str>,
+        #[pyo3(from_py_with = arguments::selection)] selection: Selection,
+        #[pyo3(from_py_with = number)] batch_size: u64,
+        #[pyo3(from_py_with = number)] seed: u64,
+        shuffle: bool,
+        drop_last: bool,
+        #[pyo3(from_py_with = arguments::size)] buffer_size: u64,
+    ) -> PyResult<Self> {
+        let mut options = StreamOptions::default();
+        (options.selection, options.batch_size, options.seed) = (selection, batch_size, seed);
+        (options.shuffle, options.drop_last, options.buffer_size) =
+            (shuffle, drop_last, buffer_size);
+        let stream = py.detach(|| hpf_format::Stream::new(&location.open(at)?, options));
+        Ok(Self(Shared::new(State::open((location, stream.map_err(raise)?)))))
+    }
+
+    #[staticmethod]
+    fn resume(location: Location, ticket: Vec<u8>) -> Self {
+        Self(Shared::new(State::Pending((location, ticket))))
+    }
+
+    fn ticket(&self, py: Python<'_>) -> PyResult<Vec<u8>> {
+        Ok(self.0.ticket(py)?.1)
+    }
+
+    fn restore(
+        &self,
+        py: Python<'_>,
+        #[pyo3(from_py_with = state)] state: StreamState,
+    ) -> PyResult<Self> {
+        self.derive(py, |stream| stream.restore(&state))
+    }
+
+    fn adopt(&self, py: Python<'_>, ticket: &[u8]) -> PyResult<Self> {
+        self.derive(py, |stream| stream.adopt(ticket))
+    }
+
+    fn generation(&self, py: Python<'_>) -> PyResult<u64> {
+        self.run(py, |stream| Ok(stream.reader().generation()))
+    }
+
+    fn sample_count(&self, py: Python<'_>) -> PyResult<u64> {
+        self.run(py, hpf_format::Stream::sample_count)
+    }
+
+    fn batch_count(
+        &self,
+        py: Python<'_>,
+        #[pyo3(from_py_with = ranks)] ranks: Ranks,
+    ) -> PyResult<u64> {
+        self.run(py, |stream| stream.batch_count(ranks.world_size))
+    }
+
+    /// The start of `epoch`: in the job of `state`, or else in a new one.
+    fn start(
+        &self,
+        py: Python<'_>,
+        #[pyo3(from_py_with = number)] epoch: u64,
+        of: &Bound<'_, PyAny>,
+    ) -> PyResult<String> {
+        match arguments::optional(of, state)? {
+            Some(state) => json(&state.with_epoch(epoch)),
+            None => json(&self.run(py, |stream| Ok(stream.start(epoch)))?),
+        }
+    }
+
+    fn advance(
+        &self,
+        py: Python<'_>,
+        #[pyo3(from_py_with = state)] state: StreamState,
+        #[pyo3(from_py_with = ranks)] ranks: Ranks,
+        batches: u64,
+    ) -> PyResult<String> {
+        json(&self.run(py, |stream| stream.advance(&state, ranks, batches))?)
+    }
+
+    fn batches_left(
+        &self,
+        py: Python<'_>,
+        #[pyo3(from_py_with = state)] state: StreamState,
+        #[pyo3(from_py_with = ranks)] ranks: Ranks,
+    ) -> PyResult<u64> {
+        self.run(py, |stream| stream.batches_left(&state, ranks))
+    }
+
+    fn batches(
+        &self,
+        py: Python<'_>,
+        #[pyo3(from_py_with = state)] state: StreamState,
+        #[pyo3(from_py_with = ranks)] ranks: Ranks,
+    ) -> PyResult<Batches> {
+        self.run(py, |stream| {
+            let inner = Mutex::new(Some(Box::new(stream.batches(&state, ranks)?)));
+            let is_grouped = stream.options().selection.samples;
+            Ok(Batches { inner, is_grouped, process: fork::this_process() })
         })
     }
+
+    /// A batch of any one sample, which shows what the others are like.
+    fn example<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyList>> {
+        let (sample, is_grouped) = self
+            .run(py, |stream| Ok((stream.first_sample()?, stream.options().selection.samples)))?;
+        items(py, sample.as_slice(), is_grouped)
+    }
+}
+
+#[pyclass(module = "hpf._native", frozen)]
+pub(crate) struct Batches {
+    /// Locked only without the GIL.
+    inner: Mutex<Option<Box<hpf_format::Batches>>>,
+    is_grouped: bool,
+    process: u32,
+}
+
+#[pymethods]
+impl Batches {
+    fn __iter__(this: Py<Self>) -> Py<Self> {
+        this
+    }
+
+    fn __next__<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyList>>> {
+        if self.process != fork::this_process() {
+            return Err(PyRuntimeError::new_err("a loop over a stream cannot go on after a fork"));
+        }
+        loop {
+            let next = py.detach(|| {
+                let mut inner = self.inner.lock().unwrap_or_else(PoisonError::into_inner);
+                let Some(batches) = inner.as_mut() else { return Ok(Some(None)) };
+                batches.wait(TICK)?.then(|| batches.next().transpose()).transpose()
+            });
+            match next.map_err(raise)? {
+                Some(batch) => return batch.map(|it| items(py, &it, self.is_grouped)).transpose(),
+                None => py.check_signals()?,
+            }
+        }
+    }
+}
+
+impl Drop for Batches {
+    fn drop(&mut self) {
+        if self.process != fork::this_process() {
+            // Its threads are the parent's, and may have held a lock at the `fork`.
+            std::mem::forget(std::mem::take(&mut self.inner));
+        }
+    }
+}
+
+/// Each sample as a `Dataset` gives it.
+fn items<'py>(py: Python<'py>, batch: &[Sample], is_grouped: bool) -> PyResult<Bound<'py, PyList>> {
+    let items = PyList::empty(py);
+    for sample in batch {
+        let name = names::decode(py, sample.name())?;
+        if is_grouped {
+            let files = PyDict::new(py);
+            for (name, bytes) in sample.files() {
+                contents::add_to_sample(&files, name, contents::copy(py, bytes)?)?;
+            }
+            items.append((name, files))?;
+        } else if let Some((_, bytes)) = sample.files().next() {
+            items.append((name, contents::copy(py, bytes)?))?;
+        }
+    }
+    Ok(items)
+}
+
+fn state(json: &Bound<'_, PyAny>) -> PyResult<StreamState> {
+    serde_json::from_str(json.extract()?).map_err(|error| {
+        PyValueError::new_err(format!("this is not what a stream's `state_dict` gave: {error}"))
+    })
+}
+
+fn json(state: &StreamState) -> PyResult<String> {
+    serde_json::to_string(state).map_err(|error| PyRuntimeError::new_err(error.to_string()))
+}
+
+/// A rank, a world size and a number of workers.
+fn ranks(numbers: &Bound<'_, PyAny>) -> PyResult<Ranks> {
+    let [rank, world_size, workers] = [0, 1, 2].map(|index| number(&numbers.get_item(index)?));
+    Ok(Ranks { rank: rank?, world_size: world_size?, workers: workers? })
 }

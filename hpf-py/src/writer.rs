@@ -4,18 +4,21 @@ use std::ffi::OsString;
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use hpf_format::{ErrorKind, Event, OutsideLinks, Pack, Result, WriterOptions};
+use hpf_format::{ErrorKind, Event, Pack, Pattern, Result, WriterOptions};
 use pyo3::exceptions::{PyFileExistsError, PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
 
 use crate::errors::{message, raise};
+use crate::jobs::transfers::outside_links;
+use crate::location::Location;
 use crate::names::Name;
-use crate::{fork, interrupt, location};
+use crate::{arguments, fork, interrupt};
 
 #[pyclass(module = "hpf._native", frozen)]
 pub(crate) struct Writer {
     /// Locked only without the GIL.
     inner: Mutex<Option<Box<hpf_format::Writer>>>,
+    location: Location,
     process: u32,
     interrupt: Arc<AtomicBool>,
 }
@@ -41,9 +44,8 @@ impl Writer {
         job: impl FnOnce(&mut hpf_format::Writer) -> Result<T> + Send,
     ) -> PyResult<T> {
         self.check_process()?;
-        settle(interrupt::run(py, &self.interrupt, || {
-            self.inner.lock().ok()?.as_deref_mut().map(job)
-        })?)
+        let job = || self.inner.lock().ok()?.as_deref_mut().map(job);
+        settle(interrupt::run(py, &self.interrupt, |_| Ok(()), job)?)
     }
 
     fn check_process(&self) -> PyResult<()> {
@@ -59,12 +61,13 @@ fn settle<T>(result: Option<Result<T>>) -> PyResult<T> {
 #[pymethods]
 impl Writer {
     #[new]
-    fn new(py: Python<'_>, location: OsString, level: Option<i64>) -> PyResult<Self> {
-        let mut options = WriterOptions::default();
-        let negative = |_| PyValueError::new_err("the level must be from 0 to 22");
-        options.level = level.map(u32::try_from).transpose().map_err(negative)?;
+    fn new(
+        py: Python<'_>,
+        location: Location,
+        #[pyo3(from_py_with = arguments::settings)] options: WriterOptions,
+    ) -> PyResult<Self> {
         let interrupt = Arc::<AtomicBool>::default();
-        let archive = || Ok(location::archive(&location)?.with_interrupt(interrupt.clone()));
+        let archive = || Ok(location.archive()?.with_interrupt(interrupt.clone()));
         let open =
             || archive().and_then(|archive| hpf_format::Writer::open_with(archive, &options));
         let writer = py.detach(open).map_err(|error| match error.kind() {
@@ -73,6 +76,7 @@ impl Writer {
         })?;
         Ok(Self {
             inner: Mutex::new(Some(Box::new(writer))),
+            location,
             process: fork::this_process(),
             interrupt,
         })
@@ -85,7 +89,7 @@ impl Writer {
 
     fn put_file(&self, name: &Bound<'_, PyAny>, file: OsString) -> PyResult<()> {
         let (py, name) = (name.py(), Name::of(name)?);
-        self.run_long(py, |writer| writer.put_file(&name, location::source(&file)?))
+        self.run_long(py, |writer| writer.put_file(&name, self.location.source(&file)?))
     }
 
     /// Returns why each file that was left out was.
@@ -96,17 +100,16 @@ impl Writer {
         follow_links: bool,
         keep_links: bool,
         xattrs: bool,
+        #[pyo3(from_py_with = arguments::patterns)] exclude: Vec<Pattern>,
     ) -> PyResult<Vec<String>> {
+        let outside_links = outside_links(follow_links, keep_links)?;
         let (py, prefix, mut skipped) = (prefix.py(), Name::of(prefix)?, Vec::new());
         self.run_long(py, |writer| {
-            let mut pack = Pack::new([location::source(&folder)?]);
+            let mut pack = Pack::new([self.location.source(&folder)?]);
             pack.prefix = prefix.as_ref().to_vec();
             pack.xattrs = xattrs;
-            pack.outside_links = match (follow_links, keep_links) {
-                (true, _) => OutsideLinks::Follow,
-                (_, true) => OutsideLinks::Keep,
-                _ => OutsideLinks::Skip,
-            };
+            pack.excludes = exclude;
+            pack.outside_links = outside_links;
             pack.add_to(writer, |event| {
                 if let Event::Skipped(reason) = event {
                     skipped.push(message(&reason));

@@ -53,3 +53,15 @@ def location(request, path, monkeypatch):
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "hpf-test-secret")
     monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
     return f"s3://hpf-test/{name}"
+
+
+@pytest.fixture
+def bucket(monkeypatch):
+    """A new place on the S3 server, and the only way to it: its `storage_options`."""
+    for variable in [variable for variable in os.environ if variable.startswith("AWS_")]:
+        monkeypatch.delenv(variable)
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    endpoint = f"http://127.0.0.1:{os.environ.get('HPF_S3_PORT', '19100')}"
+    keys = {"key": "hpf-test-key", "secret": "hpf-test-secret"}
+    url = f"s3://hpf-test/tests/{uuid.uuid4().hex}.hpf"
+    return url, keys | {"client_kwargs": {"endpoint_url": endpoint}}

@@ -1,30 +1,11 @@
 import os
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
 import hpf
-from support import REPOSITORY, sample, write
-
-
-@pytest.mark.torch
-@pytest.mark.parametrize("method", ["fork", "spawn"])
-def test_a_data_loader_reads_every_file_once(location, method):
-    from torch.utils.data import DataLoader
-
-    if corpus := os.environ.get("HPF_TEST_CORPUS"):
-        with hpf.Writer(location) as writer:
-            writer.put_dir("", corpus)
-        paths = [path for path in Path(corpus).rglob("*") if path.is_file()]
-        files = {str(path.relative_to(corpus)): path.read_bytes() for path in paths}
-    else:
-        files = write(location, sample(3000))
-    options = {"batch_size": 64, "shuffle": True, "num_workers": 4}
-    loader = DataLoader(hpf.Dataset(location), multiprocessing_context=method, **options)
-    seen = [item for names, contents in loader for item in zip(names, contents, strict=True)]
-    assert sorted(seen) == sorted(files.items())
+from support import REPOSITORY
 
 
 @pytest.mark.spark

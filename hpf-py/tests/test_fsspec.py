@@ -73,11 +73,24 @@ def test_any_store_can_be_named_in_the_options(location):
 
 def test_a_url_that_fsspec_took_apart_is_put_together(dfs):
     write(f"dfs://{dfs}/chained.hpf", {"a": b"1"})
-    options = dict(zip(["host", "port"], dfs.split(":"), strict=True))
-    fs = HpfFileSystem("/chained.hpf", target_protocol="dfs", target_options=options)
-    assert fs.cat("a") == b"1"
-    with pytest.raises(ValueError, match="takes no user"):
-        HpfFileSystem("/chained.hpf", target_protocol="dfs", target_options=options | {"user": "u"})
+    assert read(f"hpf://a::dfs://{dfs}/chained.hpf") == b"1"
+    with pytest.raises(ValueError, match="storage option `user`"):
+        read(f"hpf://a::dfs://{dfs}/chained.hpf", dfs={"user": "u"})
+
+
+@pytest.mark.servers
+def test_a_url_can_end_in_a_bucket_and_bring_its_keys(bucket):
+    url, keys = bucket
+    with hpf.Writer(url, storage_options=keys) as writer:
+        writer.put("a/b.csv", b"x\n7\n")
+    assert read(f"hpf://a/b.csv::{url}", s3=keys) == b"x\n7\n"
+    assert pandas.read_csv(f"hpf://a/b.csv::{url}", storage_options=keys)["x"][0] == 7
+    assert keys["secret"].encode() not in pickle.dumps(HpfFileSystem(url, **keys))
+
+
+def read(url, **options):
+    with fsspec.open(url, **options) as file:
+        return file.read()
 
 
 def test_folders_need_no_entry_and_win_over_a_file(path):

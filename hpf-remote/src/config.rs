@@ -39,7 +39,7 @@ impl Config {
         let is_wanted = |name: &str| {
             name.starts_with("AWS_")
                 || matches!(name, "HADOOP_CONF_DIR" | "HADOOP_HOME" | "HOME")
-                || matches!(name, "HPF_DFS_TOKEN" | "HPF_TIMEOUT")
+                || matches!(name, "HPF_CACHE" | "HPF_CACHE_SIZE" | "HPF_DFS_TOKEN" | "HPF_TIMEOUT")
         };
         let wanted = env::vars_os().filter_map(|(name, value)| {
             let name = name.into_string().ok().filter(|name| is_wanted(name))?;
@@ -51,8 +51,8 @@ impl Config {
     /// Sets what an environment variable would, or a Hadoop property if `name` has a dot in it.
     ///
     /// The variables are `AWS_*`, `HADOOP_CONF_DIR`, `HADOOP_HOME`, `HADOOP_USER_NAME`,
-    /// `HPF_DFS_TOKEN` and `HPF_TIMEOUT`, in any letter case. White space around a value is
-    /// dropped, and an empty value unsets the name.
+    /// `HPF_CACHE`, `HPF_CACHE_SIZE`, `HPF_DFS_TOKEN` and `HPF_TIMEOUT`, in any letter case. White
+    /// space around a value is dropped, and an empty value unsets the name.
     #[must_use]
     pub fn set(mut self, name: impl Into<String>, value: impl AsRef<str>) -> Self {
         let mut name = name.into();
@@ -76,7 +76,7 @@ impl Config {
 
     /// Like [`archive`](crate::archive), with these settings.
     pub fn archive(&self, location: impl AsRef<OsStr>) -> io::Result<Archive> {
-        self.store(location).map(Archive::new)
+        Ok(Archive::new(self.store(&location)?).with_disk_cache(self.disk_cache(&location)?))
     }
 
     /// Like [`source`](crate::source), with these settings.

@@ -24,9 +24,11 @@
 
 #[cfg(feature = "blocking")]
 mod blocking;
+mod cache;
 mod config;
 #[cfg(feature = "hdfs")]
 mod hdfs;
+mod options;
 #[cfg(feature = "s3")]
 mod s3;
 #[cfg(feature = "testing")]

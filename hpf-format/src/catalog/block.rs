@@ -36,13 +36,16 @@ impl Pointer {
         })
     }
 
+    pub(super) fn range(&self) -> std::ops::Range<u64> {
+        self.offset..self.offset + self.len
+    }
+
     /// Replaces `out` with what this points at.
     pub(super) fn read(&self, file: &DataFile, access: Access, out: &mut Vec<u8>) -> Result<()> {
-        let range = self.offset..self.offset + self.len;
         if access == Access::Random {
-            file.will_need(range.clone());
+            file.will_need(self.range());
         }
-        let sealed = file.read(range, access)?;
+        let sealed = file.read(self.range(), access)?;
         out.clear();
         let mut open = || {
             let mut fields = Fields(unseal(&sealed, file.id().salt().wrapping_add(self.offset))?);

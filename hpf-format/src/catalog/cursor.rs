@@ -82,6 +82,8 @@ impl CatalogCursor {
         let access = if self.streak < 4 { Access::Random } else { Access::Sequential };
         loop {
             let pointer = self.pointer();
+            // The top is the catalog's last block. Left to itself, a scan would read on into the index.
+            self.file.read_ahead(pointer.range(), self.root.top.offset, access)?;
             pointer.read(&self.file, access, &mut self.block)?;
             if self.path.len() == self.root.height {
                 return self.enter_block().ok_or_else(|| pointer.damaged(&self.file));

@@ -44,7 +44,7 @@ impl FileId {
         format!("{DATA_FOLDER}/{}", self.name())
     }
 
-    fn name(self) -> String {
+    pub(crate) fn name(self) -> String {
         let Self { kind, stamp, writer, sequence } = self;
         format!("{stamp:012x}-{writer:016x}-{sequence:08x}.{}", kind.extension())
     }

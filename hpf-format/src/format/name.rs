@@ -89,6 +89,24 @@ pub(crate) fn with_slash(folder: &[u8]) -> Vec<u8> {
     if folder.is_empty() { Vec::new() } else { [folder, b"/"].concat() }
 }
 
+/// Splits a name at the first dot of its last component, into a sample's key and an extension.
+///
+/// This is the rule of WebDataset. A name with no dot there, or a hidden file's, is in no sample.
+///
+/// ```
+/// use hpf_format::name::split_sample;
+///
+/// assert_eq!(split_sample(b"v1.0/001.seg.png"), Some((&b"v1.0/001"[..], &b"seg.png"[..])));
+/// assert_eq!(split_sample(b"v1.0/README"), None);
+/// ```
+#[inline]
+pub fn split_sample(name: &[u8]) -> Option<(&[u8], &[u8])> {
+    let own = split(name).1;
+    let dot =
+        name.len() - own.len() + own.iter().position(|&it| it == b'.').filter(|&at| at > 0)?;
+    Some((&name[..dot], &name[dot + 1..]))
+}
+
 /// The first name that sorts after everything below `folder`, since `0` is the byte after `/`.
 pub(crate) fn successor(folder: &[u8]) -> Vec<u8> {
     [folder, b"0"].concat()

@@ -6,6 +6,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+use super::DiskCache;
 use crate::format::{DATA_FOLDER, FileId};
 use crate::spill::{Scratch, SpillLog, SpillMap};
 use crate::store::{Audience, FileInfo, LocalStore, ReadOnly, ReadStore, Store};
@@ -39,12 +40,13 @@ use crate::{Cause, Corruption, Error, Result};
 pub struct Archive {
     store: Arc<dyn Store>,
     interrupt: Arc<AtomicBool>,
+    pub(super) disk_cache: Option<DiskCache>,
 }
 
 impl Archive {
     /// The archive that is, or is to be, in `store`.
     pub fn new(store: impl Store + 'static) -> Self {
-        Self { store: Arc::new(store), interrupt: Arc::default() }
+        Self { store: Arc::new(store), interrupt: Arc::default(), disk_cache: None }
     }
 
     /// The archive in `store`, which any change fails on.
@@ -58,6 +60,14 @@ impl Archive {
     #[must_use]
     pub fn with_interrupt(self, flag: Arc<AtomicBool>) -> Self {
         Self { interrupt: flag, ..self }
+    }
+
+    /// The same archive, whose readers keep what they fetch in `cache`, if there is one.
+    ///
+    /// Writers, and jobs such as [`verify`](Self::verify), always read from the store.
+    #[must_use]
+    pub fn with_disk_cache(self, cache: Option<DiskCache>) -> Self {
+        Self { disk_cache: cache, ..self }
     }
 
     #[inline]

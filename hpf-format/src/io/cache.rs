@@ -59,6 +59,11 @@ impl Cache {
         self.contents().insert(file, piece);
     }
 
+    pub(crate) fn clear(&self) {
+        let mut contents = self.contents();
+        (contents.recent, contents.older) = Default::default();
+    }
+
     pub(crate) fn extend(&self, pieces: Pieces) {
         let mut contents = self.contents();
         pieces.into_each().for_each(|(file, piece)| contents.insert(file, piece));

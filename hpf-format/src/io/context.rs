@@ -3,15 +3,19 @@
 use std::collections::HashMap;
 use std::io;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use super::cache::Cache;
+use super::disk_cache::CachedArchive;
 use crate::format::{Dictionaries, FileId};
 use crate::store::Bytes;
 use crate::{Archive, Corruption, Error, Result};
 
 /// Fails if the generation being read has expired.
 type ExpiryCheck = Box<dyn Fn() -> Result<()> + Send + Sync>;
+
+/// Empty until a part has loaded it.
+type SharedDictionaries = Arc<Mutex<Option<Arc<Dictionaries>>>>;
 
 pub(crate) struct ReadContext {
     pub(crate) archive: Archive,
@@ -22,10 +26,11 @@ pub(crate) struct ReadContext {
     /// Set once a file has been opened that is not mapped.
     pub(super) makes_requests: AtomicBool,
     /// By id. Locked only when a part first needs its dictionary.
-    pub(crate) dictionaries: Mutex<HashMap<u64, Arc<Dictionaries>>>,
+    pub(crate) dictionaries: Mutex<HashMap<u64, SharedDictionaries>>,
     /// What has been fetched of layers and of parts: apart, so that no scan pushes the index out.
     pub(crate) layer_cache: Cache,
     pub(crate) part_cache: Cache,
+    pub(super) disk_cache: OnceLock<CachedArchive>,
 }
 
 impl ReadContext {
@@ -47,7 +52,16 @@ impl ReadContext {
             dictionaries: Mutex::default(),
             layer_cache: Cache::default(),
             part_cache: Cache::default(),
+            disk_cache: OnceLock::new(),
         })
+    }
+
+    /// For readers only. What checks or changes an archive has to see the store's own bytes.
+    pub(crate) fn with_disk_cache(self: Arc<Self>, archive_id: u64) -> Arc<Self> {
+        if let Some(cache) = &self.archive.disk_cache {
+            self.disk_cache.get_or_init(|| cache.of_archive(&self.archive.to_string(), archive_id));
+        }
+        self
     }
 
     /// A check must live through a bad sector or a cut file, either of which ends a process that

@@ -152,9 +152,9 @@ impl DataFile {
     }
 
     /// Fetches `range`, which is about to be read, and reads ahead of it no further than `stop`.
-    pub(crate) fn read_ahead(&self, range: Range<u64>, stop: u64) -> Result<()> {
+    pub(crate) fn read_ahead(&self, range: Range<u64>, stop: u64, access: Access) -> Result<()> {
         if !self.is_at_hand(&range) && range.end <= self.len {
-            read_ahead(self, range, stop, Access::Sequential)?;
+            read_ahead(self, range, stop, access)?;
         }
         Ok(())
     }
@@ -213,10 +213,20 @@ impl DataFile {
         }))
     }
 
-    /// Asks the store for `range`.
+    /// Takes `range` from the disk cache, and asks the store for what that lacks.
     pub(super) fn request(&self, range: Range<u64>) -> Result<Vec<u8>> {
         self.context.archive.check_interrupt()?;
-        self.file.read(range).map_err(|error| self.context.explain(&self.id.path(), error))
+        let ask = |range| {
+            self.file.read(range).map_err(|error| self.context.explain(&self.id.path(), error))
+        };
+        if let Some(cache) = self.context.disk_cache.get() {
+            // The cache reads whole pages, and damage next to the range must not count against it.
+            let read = cache.read((self.id, self.len), range.clone(), ask).ignore_damage()?;
+            if let Some(bytes) = read {
+                return Ok(bytes);
+            }
+        }
+        ask(range)
     }
 
     /// Whether reading `range` would take no request.
@@ -240,6 +250,8 @@ impl DataFile {
     /// The error for bytes that are not what they should be.
     #[cold]
     pub(crate) fn damaged(&self, corruption: impl Into<Corruption>) -> Error {
+        // The file may be put back from a copy, and the damage must not outlast that here.
+        self.context.disk_cache.get().inspect(|cache| cache.forget(self.id, self.len));
         self.context.archive.damaged(&self.id.path(), corruption)
     }
 

@@ -39,7 +39,7 @@ impl Pieces {
     }
 
     /// The piece of `file` that starts by `offset` and reaches furthest.
-    pub(super) fn before(&self, file: FileId, offset: u64) -> Option<Piece> {
+    pub(crate) fn before(&self, file: FileId, offset: u64) -> Option<Piece> {
         let (&(_, start), bytes) = self.by_start.range((file, 0)..=(file, offset)).next_back()?;
         Some(Piece { start, bytes: bytes.clone() })
     }

@@ -29,6 +29,25 @@ pub(crate) fn fetch_ranges(mut wanted: Vec<(&DataFile, Range<u64>)>) -> Result<P
         range.end = range.end.min(file.len());
         !range.is_empty() && if file.is_mapped() { !is_scan } else { !file.is_at_hand(range) }
     });
+    join(&mut wanted);
+    for (file, range) in wanted.extract_if(.., |(file, _)| file.is_mapped()) {
+        file.will_need(range);
+    }
+    request(&wanted, usize::MAX)
+}
+
+/// Reads all the `wanted` ranges from the store, past any mapping and the cache in memory, with at
+/// most so many requests at once. What is damaged is left out.
+pub(crate) fn read_ranges(
+    mut wanted: Vec<(&DataFile, Range<u64>)>,
+    at_once: usize,
+) -> Result<Pieces> {
+    wanted.retain(|(file, range)| range.end <= file.len());
+    join(&mut wanted);
+    request(&wanted, at_once)
+}
+
+fn join(wanted: &mut Vec<(&DataFile, Range<u64>)>) {
     wanted.sort_unstable_by_key(|(file, range)| (file.id(), range.start));
     wanted.dedup_by(|(file, range), (last_file, last)| {
         let joins = file.id() == last_file.id()
@@ -40,12 +59,13 @@ pub(crate) fn fetch_ranges(mut wanted: Vec<(&DataFile, Range<u64>)>) -> Result<P
         }
         joins
     });
-    for (file, range) in wanted.extract_if(.., |(file, _)| file.is_mapped()) {
-        file.will_need(range);
-    }
-    let threads = wanted.first().map_or(1, |(file, _)| file.context().archive.concurrency());
+}
+
+fn request(wanted: &[(&DataFile, Range<u64>)], at_once: usize) -> Result<Pieces> {
+    let threads =
+        wanted.first().map_or(1, |(file, _)| file.context().archive.concurrency().min(at_once));
     let fetched =
-        in_parallel(threads, &wanted, |(file, range)| file.request(range.clone()).ignore_damage())?;
+        in_parallel(threads, wanted, |(file, range)| file.request(range.clone()).ignore_damage())?;
     let mut pieces = Pieces::default();
     for ((file, range), bytes) in wanted.iter().zip(fetched) {
         pieces.insert(file.id(), range.start, bytes.unwrap_or_default().into());

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::{Part, Record};
 use crate::Result;
 use crate::format::{CHECKSUM_LEN, FRAME_SIZE, RecordType, listed_frames};
+use crate::store::Access;
 
 /// The offset, length and checksum of each frame of a large file.
 pub(crate) struct Frames {
@@ -43,7 +44,7 @@ impl Frames {
     pub(crate) fn read<'a>(&self, part: &'a Arc<Part>, number: usize) -> Result<Record<'a>> {
         let (offset, len, checksum) = self.list[number];
         // Left to itself, reading ahead would run on into the next entries.
-        part.file.read_ahead(offset..offset + u64::from(len), self.end())?;
+        part.file.read_ahead(offset..offset + u64::from(len), self.end(), Access::Sequential)?;
         let frame = part.record(offset, len.into())?;
         let size = (self.size - (number * FRAME_SIZE) as u64).min(FRAME_SIZE as u64);
         let found = (frame.record_type(), frame.body().size, frame.encoded().len());

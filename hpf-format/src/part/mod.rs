@@ -134,6 +134,17 @@ impl Part {
         Ok(Unchecked::new(Record { part: self, offset, layout, bytes }))
     }
 
+    /// Checks the record that `bytes`, which were read from `offset`, start with.
+    #[inline]
+    pub(crate) fn record_in<'a>(
+        self: &'a Arc<Self>,
+        bytes: &'a [u8],
+        offset: u64,
+    ) -> Result<Record<'a>> {
+        let layout = Layout::parse(bytes).ok_or_else(|| self.damaged_at(offset))?;
+        Unchecked::new(Record { part: self, offset, layout, bytes: bytes.into() }).check()
+    }
+
     #[inline]
     fn dictionary(self: &Arc<Self>) -> Result<&Dictionaries> {
         match self.dictionary.get() {
@@ -146,10 +157,16 @@ impl Part {
     fn load_dictionary(self: &Arc<Self>) -> Result<&Dictionaries> {
         let damaged = || self.file.damaged("has a damaged dictionary");
         let wanted = self.info.dictionary.ok_or_else(damaged)?;
-        let shared =
-            || self.file.context().dictionaries.lock().unwrap_or_else(PoisonError::into_inner);
-        let known = shared().get(&wanted.id).cloned();
-        if let Some(dictionary) = known {
+        let all = &self.file.context().dictionaries;
+        let shared = all
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .entry(wanted.id)
+            .or_default()
+            .clone();
+        // Held throughout, so that threads which all need it fetch it once.
+        let mut shared = shared.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(dictionary) = shared.clone() {
             return Ok(self.dictionary.get_or_init(|| dictionary));
         }
         let load = |offset| {
@@ -160,7 +177,7 @@ impl Part {
         };
         let first = load(HEADER_LEN).ignore_damage()?;
         let dictionary = Arc::new(first.map_or_else(|| load(self.info.records_end()), Ok)?);
-        shared().insert(wanted.id, dictionary.clone());
+        *shared = Some(dictionary.clone());
         Ok(self.dictionary.get_or_init(|| dictionary))
     }
 

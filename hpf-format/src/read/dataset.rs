@@ -1,4 +1,4 @@
-//! Gets the files of one generation by their positions in name order.
+//! Gets the files or samples of one generation by their positions in name order.
 //!
 //! One pass over the catalog notes where each file's record is, in about five bytes, so a get by
 //! position is one read. A link or a reference also takes the end of its name, which that record
@@ -7,19 +7,22 @@
 
 use std::borrow::Cow;
 use std::mem::take;
+use std::ops::Range;
 use std::sync::OnceLock;
 
-use super::Reader;
-use crate::format::{Fields, Put, Row};
+use super::selection::Item;
+use super::tree::FileContent;
+use super::{Reader, Selection, bad_ticket};
+use crate::format::{Fields, Put};
 use crate::index::Slot;
 use crate::layer::Location;
 use crate::name::shared_len;
 use crate::part::Unchecked;
 use crate::snapshot::{Batches, Candidate, Fetched, Lead, decode_ahead};
 use crate::util::{Columns, in_parallel};
-use crate::{Archive, Cause, Error, Kind, Pattern, Result};
+use crate::{Archive, Error, Result};
 
-const PAGE_LEN: usize = 1024;
+const PAGE_LEN: usize = if cfg!(test) { 5 } else { 1024 };
 
 /// Records' lengths are rounded up to this, which saves six bits each.
 const LEN_STEP: u32 = 64;
@@ -30,16 +33,18 @@ struct Page {
     locations: Columns<5>,
     /// How much of the page's first name each shares, and the rest of it.
     names: Box<[u8]>,
+    /// Where each item's files start, and where the last one's end. Empty if each has one file.
+    bounds: Box<[u32]>,
 }
 
 const NAMED: u64 = 256;
 
-/// Some of a generation's [files](crate::Tree::files), numbered from 0 in name order.
+/// A [`Selection`] of a generation's files or samples, numbered from 0 in name order.
 ///
 /// It never leaves its generation, so positions do not shift. Threads can share it.
 ///
 /// ```
-/// use hpf_format::{Dataset, Reader, Writer};
+/// use hpf_format::{Dataset, Reader, Selection, Writer};
 ///
 /// # let archive = hpf_format::Archive::new(hpf_format::store::MemoryStore::new());
 /// let mut writer = Writer::open(&archive)?;
@@ -47,7 +52,9 @@ const NAMED: u64 = 256;
 /// writer.put("train/labels.csv", b"cat")?;
 /// writer.commit()?;
 ///
-/// let pictures = Dataset::new(&Reader::open(&archive)?, "train", Some("*.jpg".parse()?))?;
+/// let mut selection = Selection::default();
+/// selection.pattern = Some("*.jpg".parse()?);
+/// let pictures = Dataset::new(&Reader::open(&archive)?, selection)?;
 /// let (name, bytes) = &pictures.get_many(&[0])?[0];
 /// assert_eq!((pictures.len(), &name[..], &bytes[..]), (1, &b"train/cat.jpg"[..], &b"meow"[..]));
 /// # Ok::<(), hpf_format::Error>(())
@@ -55,8 +62,7 @@ const NAMED: u64 = 256;
 #[derive(derive_more::Debug)]
 pub struct Dataset {
     reader: Reader,
-    prefix: Vec<u8>,
-    pattern: Option<Pattern>,
+    selection: Selection,
     len: u64,
     /// Each page's first name, and where its files are.
     #[debug(skip)]
@@ -64,31 +70,24 @@ pub struct Dataset {
 }
 
 impl Dataset {
-    /// The files at or below `prefix` that match `pattern`. This reads their part of the catalog.
+    /// This reads the selection's part of the catalog.
     ///
     /// A prefix or pattern that matches nothing is an error, since it is likely to be mistyped.
-    pub fn new(
-        reader: &Reader,
-        prefix: impl AsRef<[u8]>,
-        pattern: Option<Pattern>,
-    ) -> Result<Self> {
-        let (prefix, mut pages, mut len) = (prefix.as_ref().to_vec(), Vec::new(), 0);
-        let mut page = PageBuilder::default();
-        reader.tree().for_each_file(&prefix, pattern.as_ref(), b"", |name, row, location| {
-            if !page.push(reader, name, row, location) {
+    pub fn new(reader: &Reader, selection: Selection) -> Result<Self> {
+        let (mut pages, mut page, mut len) = (Vec::new(), PageBuilder::default(), 0);
+        selection.for_each(reader, b"", |item| {
+            if !page.push(reader, item) {
                 pages.push(page.take());
             }
             len += 1;
-            true
+            Ok(true)
         })?;
         pages.extend((!page.rows.is_empty()).then(|| page.take()));
         let pages = pages.into_iter().map(|(first_name, page)| (first_name, page.into())).collect();
-        if len == 0 && (!prefix.is_empty() || pattern.is_some()) {
-            let (archive, pattern) =
-                (reader.archive().to_string(), pattern.map(|it| it.to_string()));
-            return Err(Cause::NoMatch { archive, prefix, pattern }.into());
+        if len == 0 {
+            selection.check_matches(reader)?;
         }
-        Ok(Self { reader: reader.clone(), prefix, pattern, len, pages })
+        Ok(Self { reader: reader.clone(), selection, len, pages })
     }
 
     /// All that another process needs for [`resume`](Self::resume), in the same release of hpf: the
@@ -96,8 +95,7 @@ impl Dataset {
     pub fn ticket(&self) -> Vec<u8> {
         let mut ticket = Vec::new();
         ticket.put_bytes(&self.reader.ticket());
-        ticket.put_bytes(&self.prefix);
-        ticket.put_bytes(self.pattern.as_ref().map_or(b"", |pattern| pattern.text.as_bytes()));
+        self.selection.encode(&mut ticket);
         ticket.put_varint(self.len);
         self.pages.iter().for_each(|(first_name, _)| ticket.put_bytes(first_name));
         ticket
@@ -108,23 +106,20 @@ impl Dataset {
         let (archive, mut fields) = (archive.into(), Fields(ticket));
         let reader = Reader::resume(&archive, fields.bytes().unwrap_or_default())?;
         let decode = || {
-            let (prefix, pattern) =
-                (fields.bytes()?.to_vec(), str::from_utf8(fields.bytes()?).ok()?);
-            let (pattern, len) =
-                (pattern.parse().ok().filter(|_| !pattern.is_empty()), fields.varint()?);
+            let (selection, len) = (Selection::decode(&mut fields)?, fields.varint()?);
             let pages = (0..len.div_ceil(PAGE_LEN as u64))
                 .map(|_| Some((fields.bytes()?.to_vec(), OnceLock::new())));
-            Some(Self { reader, prefix, pattern, len, pages: pages.collect::<Option<_>>()? })
+            Some(Self { reader, selection, len, pages: pages.collect::<Option<_>>()? })
         };
         decode().ok_or_else(|| bad_ticket(&archive))
     }
 
-    /// The number of files.
+    /// The number of items.
     pub fn len(&self) -> u64 {
         self.len
     }
 
-    /// Whether there is no file.
+    /// Whether there is no item.
     pub fn is_empty(&self) -> bool {
         self.len == 0
     }
@@ -134,7 +129,20 @@ impl Dataset {
         &self.reader
     }
 
-    /// The name and bytes at each position, as fast as [`Reader::get_many`].
+    /// Gives `visit` the name of each file, or the key of each sample, in order. It reads no content.
+    pub fn for_each_name(&self, mut visit: impl FnMut(&[u8])) -> Result<()> {
+        self.selection.for_each(&self.reader, b"", |item| {
+            visit(self.selection.name_of(item[0].0));
+            Ok(true)
+        })
+    }
+
+    /// How many files the item at `position` has.
+    pub fn file_count(&self, position: u64) -> Result<usize> {
+        self.load_pages(&[position]).map(|()| self.rows_of(position).len())
+    }
+
+    /// The name and bytes of the files at each position in turn, as fast as [`Reader::get_many`].
     #[allow(clippy::type_complexity)]
     pub fn get_many(&self, positions: &[u64]) -> Result<Vec<(Vec<u8>, Cow<'_, [u8]>)>> {
         let (mut files, mut found) =
@@ -155,12 +163,16 @@ impl Dataset {
     ) -> Result<impl Iterator<Item = Result<Fetched<'a, 'static>>>> {
         self.load_pages(positions)?;
         let mut batches = Batches::new(self.reader.snapshot());
-        Ok(positions.iter().enumerate().map(move |(index, &position)| {
+        let mut files = Vec::with_capacity(positions.len());
+        for &position in positions {
+            files.extend(self.rows_of(position).map(|row| (position, row)));
+        }
+        Ok((0..files.len()).map(move |index| {
             if batches.is_at_end() {
                 batches.start_batch(
                     |len, queue| {
-                        positions[index..].iter().take(len).try_for_each(|&position| {
-                            self.locate(position).map(|it| queue.push(it))
+                        files[index..].iter().take(len).try_for_each(|&(position, row)| {
+                            self.locate(position, row).map(|it| queue.push(it))
                         })
                     },
                     |_, _| Lead::Nowhere,
@@ -168,13 +180,13 @@ impl Dataset {
             }
             let (candidate, check) = batches.take();
             let location = candidate.location().ok_or_else(|| bad_ticket(self.reader.archive()))?;
-            self.fetch(position, location, check)
+            self.fetch(files[index].0, location, check)
         }))
     }
 
     fn load_pages(&self, positions: &[u64]) -> Result<()> {
         if let Some(position) = positions.iter().find(|&&position| position >= self.len) {
-            let reason = format!("there is no position {position} among {} files", self.len);
+            let reason = format!("there is no position {position} among {} items", self.len);
             return Err(Error::invalid(self.reader.archive(), reason));
         }
         let pages = positions.iter().map(|&position| position as usize / PAGE_LEN);
@@ -184,23 +196,29 @@ impl Dataset {
         missing.dedup();
         let load = |&page: &usize| -> Result<()> {
             let (first_name, page) = &self.pages[page];
-            let (tree, mut loaded) = (self.reader.tree(), PageBuilder::default());
-            tree.for_each_file(
-                &self.prefix,
-                self.pattern.as_ref(),
-                first_name,
-                |name, row, location| loaded.push(&self.reader, name, row, location),
-            )?;
+            let mut loaded = PageBuilder::default();
+            self.selection
+                .for_each(&self.reader, first_name, |item| Ok(loaded.push(&self.reader, item)))?;
             page.get_or_init(|| loaded.take().1);
             Ok(())
         };
         in_parallel(self.reader.archive().concurrency(), &missing, load).map(drop)
     }
 
+    /// The rows that an item's files have in its page.
+    #[inline]
+    fn rows_of(&self, position: u64) -> Range<usize> {
+        let (page, item) = (position as usize / PAGE_LEN, position as usize % PAGE_LEN);
+        match self.pages[page].1.get().and_then(|page| page.bounds.get(item..item + 2)) {
+            Some(&[start, end]) => start as usize..end as usize,
+            _ => item..item + 1,
+        }
+    }
+
     /// Where a file is, and its last column.
-    fn locate(&self, position: u64) -> Result<(Candidate<'_>, u64)> {
+    fn locate(&self, position: u64, row: usize) -> Result<(Candidate<'_>, u64)> {
         let page = self.pages[position as usize / PAGE_LEN].1.get();
-        let row = page.and_then(|page| page.locations.get(position as usize % PAGE_LEN));
+        let row = page.and_then(|page| page.locations.get(row));
         let [layer, part, offset, steps, check] =
             row.ok_or_else(|| bad_ticket(self.reader.archive()))?;
         let slot = Slot { part: part as u32, offset, max_len: steps as u32 * LEN_STEP };
@@ -243,24 +261,29 @@ struct PageBuilder {
     first_name: Vec<u8>,
     rows: Vec<[u64; 5]>,
     names: Vec<u8>,
+    starts: Vec<u32>,
 }
 
 impl PageBuilder {
-    /// Adds a file, and says whether there is room for another.
+    /// Adds an item, and says whether there is room for another.
     #[inline]
-    fn push(
-        &mut self,
-        reader: &Reader,
-        name: &[u8],
-        row: &Row,
-        Location { layer, slot }: Location<'_>,
-    ) -> bool {
+    fn push(&mut self, reader: &Reader, item: &Item<'_, '_>) -> bool {
+        self.starts.push(self.rows.len() as u32);
+        for &(name, content) in item {
+            self.push_file(reader, name, content);
+        }
+        self.starts.len() < PAGE_LEN
+    }
+
+    #[inline]
+    fn push_file(&mut self, reader: &Reader, name: &[u8], content: FileContent<'_>) {
+        let Location { layer, slot } = content.location;
         if self.rows.is_empty() {
             self.first_name = name.to_vec();
         }
         let snapshot = reader.snapshot();
         let mut check = u64::from(snapshot.hash(name) as u8);
-        if row.is_reference || row.metadata.is_some_and(|it| it.kind == Kind::Link) {
+        if !content.is_own {
             let shared = shared_len(name, &self.first_name);
             check = NAMED + self.names.len() as u64;
             self.names.put_varint(shared as u64);
@@ -275,13 +298,14 @@ impl PageBuilder {
             slot.max_len.div_ceil(LEN_STEP).into(),
             check,
         ]);
-        self.rows.len() < PAGE_LEN
     }
 
     /// The page so far, and its first name.
     fn take(&mut self) -> (Vec<u8>, Page) {
-        let page =
-            Page { locations: Columns::new(&self.rows), names: take(&mut self.names).into() };
+        let has_groups = self.starts.len() < self.rows.len();
+        let bounds = self.starts.drain(..).chain([self.rows.len() as u32]).filter(|_| has_groups);
+        let (locations, names) = (Columns::new(&self.rows), take(&mut self.names).into());
+        let page = Page { locations, names, bounds: bounds.collect() };
         self.rows.clear();
         (take(&mut self.first_name), page)
     }
@@ -292,8 +316,4 @@ impl Page {
         let mut fields = Fields(self.names.get(at as usize..)?);
         Some([first_name.get(..fields.varint()? as usize)?, fields.bytes()?].concat())
     }
-}
-
-fn bad_ticket(archive: &Archive) -> Error {
-    Error::invalid(archive, "not the ticket of a data set from this version of hpf")
 }

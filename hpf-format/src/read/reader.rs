@@ -60,7 +60,7 @@ impl Reader {
         let now = millis(SystemTime::now());
         manifests::with_newest(&archive, |newest| {
             let pins = !retention::is_sure_to_stay(&newest, now);
-            Self::new(Snapshot::open(&archive, newest)?, pins)
+            Self::new(Snapshot::open_cached(&archive, newest)?, pins)
         })
     }
 
@@ -71,7 +71,7 @@ impl Reader {
             let kept = at.resolve(&archive, &newest)?;
             let pins = newest.tags_of(kept.generation).next().is_none();
             Self::new(
-                Snapshot::open(&archive, manifests::read_kept(&archive, &newest, &kept)?)?,
+                Snapshot::open_cached(&archive, manifests::read_kept(&archive, &newest, &kept)?)?,
                 pins,
             )
         })
@@ -83,7 +83,7 @@ impl Reader {
     pub fn open_briefly(archive: impl Into<Archive>) -> Result<Self> {
         let archive = archive.into();
         manifests::with_newest(&archive, |newest| {
-            Self::new(Snapshot::open(&archive, newest)?, false)
+            Self::new(Snapshot::open_cached(&archive, newest)?, false)
         })
     }
 

@@ -29,6 +29,24 @@ use crate::{Error, Kind, Metadata, Node, Pattern, Result};
 #[derive(Clone, Copy, Debug)]
 pub struct Tree<'a>(pub(super) &'a Reader);
 
+/// Where the content of a file is, or that of the file which a link leads to.
+#[derive(Clone, Copy)]
+pub(super) struct FileContent<'a> {
+    pub(super) location: Location<'a>,
+    pub(super) size: u64,
+    /// Whether the record has the file's own name.
+    pub(super) is_own: bool,
+}
+
+impl<'a> FileContent<'a> {
+    /// `None` for a link.
+    #[inline]
+    fn of_file(row: &Row, location: Option<Location<'a>>) -> Option<Self> {
+        let size = row.metadata.filter(|it| it.kind == Kind::File)?.size;
+        Some(Self { location: location?, size, is_own: !row.is_reference })
+    }
+}
+
 impl<'a> Tree<'a> {
     /// What is at `path`, without following links. A folder wins over a file of the same name.
     pub fn get(self, path: impl AsRef<[u8]>) -> Result<Option<Node>> {
@@ -134,27 +152,23 @@ impl<'a> Tree<'a> {
         prefix: &[u8],
         pattern: Option<&'a Pattern>,
         from: &[u8],
-        mut visit: impl FnMut(&[u8], &Row, Location<'a>) -> bool,
+        mut visit: impl FnMut(&[u8], FileContent<'a>) -> Result<bool>,
     ) -> Result<()> {
         let mut entries = self.entries_matching(prefix, pattern, from)?;
         // Making nodes takes a third of the time, and only links need them.
         while let Some((layer, name, row)) = entries.entry() {
             if is_wanted(name, row, pattern) {
                 let location = Location::of(&self.snapshot().layers[layer], row);
-                let Some(location) =
-                    location.filter(|_| row.metadata.is_some_and(|it| it.kind == Kind::File))
-                else {
-                    break;
-                };
-                if !visit(name, row, location) {
+                let Some(content) = FileContent::of_file(row, location) else { break };
+                if !visit(name, content)? {
                     return Ok(());
                 }
             }
             entries.advance()?;
         }
         for file in self.locate(entries, pattern) {
-            let (node, location) = file?;
-            if !visit(&node.name, &node.row, location) {
+            let (node, content) = file?;
+            if !visit(&node.name, content)? {
                 break;
             }
         }
@@ -179,16 +193,20 @@ impl<'a> Tree<'a> {
         self,
         entries: EntryCursor,
         pattern: Option<&'a Pattern>,
-    ) -> impl Iterator<Item = Result<(Node, Location<'a>)>> + use<'a> {
+    ) -> impl Iterator<Item = Result<(Node, FileContent<'a>)>> + use<'a> {
         let nodes = entries.into_nodes().filter(move |node| {
             node.as_ref().map_or(true, |node| is_wanted(&node.name, &node.row, pattern))
         });
         let locate = move |node: Node| {
-            let location = match node.kind() {
-                Kind::Link => self.target_of(&node)?.and_then(|file| file.location()),
-                _ => self.snapshot().location_of(&node),
+            let content = match node.kind() {
+                Kind::Link => {
+                    let Some(file) = self.target_of(&node)? else { return Ok(None) };
+                    let size = file.metadata()?.map_or(0, |it| it.size);
+                    file.location().map(|location| FileContent { location, size, is_own: false })
+                }
+                _ => FileContent::of_file(&node.row, self.snapshot().location_of(&node)),
             };
-            Ok(location.map(|location| (node, location)))
+            Ok(content.map(|content| (node, content)))
         };
         self.prefetch_links(nodes).filter_map(move |node| node.and_then(locate).transpose())
     }

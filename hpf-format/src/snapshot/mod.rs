@@ -36,10 +36,11 @@ pub use node::Node;
 
 use self::filter::SmallLayers;
 use self::preload::Preloaded;
-use crate::format::Manifest;
+use crate::format::{FileId, Manifest};
 use crate::history::manifests;
 use crate::io::ReadContext;
 use crate::layer::{Layer, Rows};
+use crate::store::Bytes;
 use crate::util::in_parallel;
 use crate::{Archive, Result};
 
@@ -57,6 +58,11 @@ pub(crate) struct Snapshot {
 impl Snapshot {
     pub(crate) fn open(archive: &Archive, manifest: Manifest) -> Result<Self> {
         Self::open_in(manifests::read_context(archive, &manifest, HashMap::new()), manifest)
+    }
+
+    /// The same through the archive's disk cache, if it has one.
+    pub(crate) fn open_cached(archive: &Archive, manifest: Manifest) -> Result<Self> {
+        Self::open_in(cached_context(archive, &manifest, HashMap::new()), manifest)
     }
 
     fn open_in(context: Arc<ReadContext>, manifest: Manifest) -> Result<Self> {
@@ -106,4 +112,12 @@ impl Snapshot {
             .take_while(|(ours, theirs)| ours.id == theirs.id)
             .count()
     }
+}
+
+fn cached_context(
+    archive: &Archive,
+    manifest: &Manifest,
+    carried: HashMap<FileId, Bytes>,
+) -> Arc<ReadContext> {
+    manifests::read_context(archive, manifest, carried).with_disk_cache(manifest.archive_id)
 }

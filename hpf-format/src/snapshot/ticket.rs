@@ -3,10 +3,11 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::Snapshot;
+use super::{Snapshot, cached_context};
 use crate::error::IgnoreDamage;
 use crate::format::{Fields, FileId, FileKind, Manifest, Put};
 use crate::history::manifests;
+use crate::io::ReadContext;
 use crate::layer::Layer;
 use crate::store::Bytes;
 use crate::util::in_parallel;
@@ -22,6 +23,13 @@ impl Snapshot {
         // Damage is for the gets that need that part to report.
         let pin = |(layer, part): &(&Arc<Layer>, u32)| layer.pin(*part).ignore_damage();
         in_parallel(self.archive().concurrency(), &parts.collect::<Vec<_>>(), pin).map(drop)
+    }
+
+    /// For reading the same files, the small ones that this keeps too, with no lock in common.
+    pub(crate) fn separate_context(&self) -> Arc<ReadContext> {
+        let pinned = self.layers.iter().flat_map(|layer| layer.pinned());
+        let carried = pinned.map(|(id, bytes)| (id, Bytes::copy_from_slice(bytes)));
+        cached_context(self.archive(), &self.manifest, carried.collect())
     }
 
     /// The generation's description and the small files that this keeps, for [`Self::resume`].
@@ -65,9 +73,6 @@ impl Snapshot {
             return Err(archive.expired(manifest.generation));
         }
         let has_files = !carried.is_empty();
-        Ok((
-            Self::open_in(manifests::read_context(archive, &manifest, carried), manifest)?,
-            has_files,
-        ))
+        Ok((Self::open_in(cached_context(archive, &manifest, carried), manifest)?, has_files))
     }
 }

@@ -93,7 +93,7 @@ impl Writer {
 
     /// [`open`](Self::open), with options.
     pub fn open_with(archive: impl Into<Archive>, options: &WriterOptions) -> Result<Self> {
-        let archive = archive.into();
+        let archive = archive.into().with_disk_cache(None);
         let settings = options.over(Settings::default());
         settings.check()?;
         let newest = if options.must_exist {

@@ -48,7 +48,7 @@ fn a_large_batch_comes_in_order_by_name_by_position_and_into_buffers() {
     let expected: Vec<_> = (0..COUNT).map(content).collect();
     assert!(reader.get_many(&names).map(Result::unwrap).eq(expected.iter().map(Vec::as_slice)));
 
-    let dataset = Dataset::new(&reader, "", None).unwrap();
+    let dataset = Dataset::new(&reader, hpf_format::Selection::default()).unwrap();
     let positions: Vec<_> = (0..COUNT).collect();
     let found = dataset.get_many(&positions).unwrap();
     assert!(found.iter().map(|it| &*it.1).eq(&expected));

@@ -193,7 +193,9 @@ fn a_data_set_has_the_files_and_the_links_to_files_at_the_same_positions_in_any_
     }
     writer.commit().unwrap();
     let reader = Reader::open(&archive).unwrap();
-    let first = Dataset::new(&reader, "set", Some("*.jpg".parse().unwrap())).unwrap();
+    let mut selection = hpf_format::Selection::default();
+    (selection.prefix, selection.pattern) = ("set".into(), Some("*.jpg".parse().unwrap()));
+    let first = Dataset::new(&reader, selection.clone()).unwrap();
     writer.remove("set/0003.jpg").unwrap();
     writer.commit().unwrap();
 
@@ -206,5 +208,6 @@ fn a_data_set_has_the_files_and_the_links_to_files_at_the_same_positions_in_any_
         assert_eq!(dataset.get_many(&[dataset.len()]).unwrap_err().kind(), ErrorKind::InvalidInput);
     }
     assert!(Dataset::resume(&archive, &reader.ticket()).is_err());
-    assert_eq!(Dataset::new(&reader, "se", None).unwrap_err().kind(), ErrorKind::NotFound);
+    selection.prefix.pop();
+    assert_eq!(Dataset::new(&reader, selection).unwrap_err().kind(), ErrorKind::NotFound);
 }

@@ -1,8 +1,12 @@
 """The kinds of argument that several classes take."""
 
+import multiprocessing.reduction
 import operator
 import os
-from typing import TypeAlias
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias, TypedDict
 
 from hpf import _native
 
@@ -11,6 +15,65 @@ Path: TypeAlias = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 
 At: TypeAlias = int | str | None
 """A generation's number, a tag, or the newest generation."""
+
+Globs: TypeAlias = str | Iterable[str] | None
+"""One pattern, several, or none."""
+
+Size: TypeAlias = int | str
+"""A number of bytes, or text such as `"64MiB"`."""
+
+StorageOptions: TypeAlias = Mapping[str, Any] | None
+"""Keys and other settings for a server, which take the place of the environment's."""
+
+_SECRET = re.compile("key|secret|token|password|credential", re.IGNORECASE)
+
+
+class Settings(TypedDict, total=False):
+    """How to write. The archive remembers all but `threads`."""
+
+    level: int | None
+    """zstd's level up to 22, or 0 to store files as they are."""
+    part_size: Size | None
+    shard_capacity: int | None
+    keep: int | None
+    """How many of the newest generations to keep."""
+    keep_days: int | None
+    """For how many days to keep the last generation of each."""
+    threads: int | None
+
+
+@dataclass(frozen=True)
+class Location:
+    """Where an archive is, and how to reach it.
+
+    Keys go along to a process that `multiprocessing` starts, but into no other pickle, since that
+    may end up in a checkpoint.
+    """
+
+    url: str
+    options: list[tuple[str, str]] = field(repr=False)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        public = [(name, value) for name, value in self.options if not _SECRET.search(name)]
+        return Location, (self.url, public)
+
+    def __deepcopy__(self, memo: object) -> "Location":
+        return self
+
+
+multiprocessing.reduction.register(Location, lambda it: (Location, (it.url, it.options)))
+
+
+def locate(location: Path, storage_options: StorageOptions) -> Location:
+    return Location(absolute(location), [*_flatten(storage_options or {})])
+
+
+def _flatten(options: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    for name, value in options.items():
+        if name == "client_kwargs":  # where s3fs has an endpoint and a region
+            yield from _flatten(value or {})
+        elif value is not None:
+            yield name, str(value).lower() if isinstance(value, bool) else str(value)
 
 
 def absolute(location: Path) -> str:

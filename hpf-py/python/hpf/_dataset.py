@@ -2,10 +2,10 @@
 
 import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, SupportsIndex, TypeVar, overload
+from typing import Any, Literal, SupportsIndex, TypeVar, overload
 
 from hpf import _native
-from hpf._arguments import At, Path, absolute, at_text
+from hpf._arguments import At, Path, StorageOptions, at_text, locate
 
 Item = TypeVar("Item")
 
@@ -15,9 +15,10 @@ _ITERATION_BATCH = 64
 class Dataset(Sequence[Item]):
     """The name and bytes of each file under `prefix` that matches `glob`, in name order.
 
-    With a `transform`, an item is what that returns for them. Links count if they lead to files.
-    It stays on one generation, so positions never shift, also after `fork` or pickling. For jobs
-    of over a day beside writers, tag a generation and pass it as `at`.
+    With `samples`, the files that share a key make one item: that key, and a `dict` of their bytes
+    by extension. With a `transform`, an item is what that returns for the two. Links count if they
+    lead to files. It stays on one generation, so positions never shift, also after `fork` or
+    pickling. For jobs of over a day beside writers, tag a generation and pass it as `at`.
     """
 
     @overload
@@ -28,7 +29,21 @@ class Dataset(Sequence[Item]):
         glob: str | None = None,
         at: At = None,
         *,
+        samples: Literal[False] = False,
         transform: None = None,
+        storage_options: StorageOptions = None,
+    ) -> None: ...
+    @overload
+    def __init__(
+        self: "Dataset[tuple[str, dict[str, bytes]]]",
+        location: Path,
+        prefix: Path = "",
+        glob: str | None = None,
+        at: At = None,
+        *,
+        samples: Literal[True],
+        transform: None = None,
+        storage_options: StorageOptions = None,
     ) -> None: ...
     @overload
     def __init__(
@@ -38,7 +53,9 @@ class Dataset(Sequence[Item]):
         glob: str | None = None,
         at: At = None,
         *,
-        transform: Callable[[str, bytes], Item],
+        samples: bool = False,
+        transform: Callable[[str, Any], Item],
+        storage_options: StorageOptions = None,
     ) -> None: ...
     def __init__(
         self,
@@ -47,10 +64,13 @@ class Dataset(Sequence[Item]):
         glob: str | None = None,
         at: At = None,
         *,
-        transform: Callable[[str, bytes], Any] | None = None,
+        samples: bool = False,
+        transform: Callable[[str, Any], Any] | None = None,
+        storage_options: StorageOptions = None,
     ) -> None:
-        self._location, self._transform = absolute(location), transform
-        self._files = _native.Dataset(self._location, at_text(at), prefix, glob)
+        self._location = locate(location, storage_options)
+        self._samples, self._transform = samples, transform
+        self._files = _native.Dataset(self._location, at_text(at), (prefix, glob, samples))
         self._generation, self._len = self._files.describe()
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
@@ -65,6 +85,10 @@ class Dataset(Sequence[Item]):
     def generation(self) -> int:
         """The number of the generation being read."""
         return self._generation
+
+    def names(self) -> list[str]:
+        """The name, or the sample's key, at each position. This reads no content."""
+        return self._files.names()
 
     def __len__(self) -> int:
         return self._len
@@ -90,11 +114,11 @@ class Dataset(Sequence[Item]):
     def _position(self, index: SupportsIndex) -> int:
         position = operator.index(index)
         if not -self._len <= position < self._len:
-            raise IndexError(f"there is no position {position} among {self._len} files")
+            raise IndexError(f"there is no position {position} among {self._len} items")
         return position % self._len
 
     def _items(self, positions: Sequence[int]) -> list[Item]:
-        files: list[Any] = self._files.get_many(positions)
+        files: list[Any] = (self._files.samples if self._samples else self._files.files)(positions)
         return files if self._transform is None else [self._transform(*file) for file in files]
 
     def __getstate__(self) -> dict[str, Any]:
@@ -102,10 +126,10 @@ class Dataset(Sequence[Item]):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
-        self._files = _native.Dataset.resume(state["_files"])
+        self._files = _native.Dataset.resume(self._location, state["_files"])
 
     def __repr__(self) -> str:
-        return f"<hpf.Dataset of {self._len} files in {self._location!r}>"
+        return f"<hpf.Dataset of {self._len} items in {self._location.url!r}>"
 
 
 def _one_by_one(self: Dataset[Item], indices: Iterable[SupportsIndex]) -> list[Item]:

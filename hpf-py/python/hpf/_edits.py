@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from hpf import _native
-from hpf._arguments import At, Path, absolute, at_text
-from hpf._writer import _warn
+from hpf._arguments import At, Globs, Path, StorageOptions, at_text
+from hpf._jobs import Job, Progress
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,22 +23,29 @@ class Erased:
     """The size of the parts that have to be written again."""
 
 
-def move(location: Path, source: Path, target: Path) -> int:
+def move(
+    location: Path, source: Path, target: Path, *, storage_options: StorageOptions = None
+) -> int:
     """Renames a file, link or folder without copying its content, and returns the generation.
 
     A file called `target` is replaced. If `target` ends in a slash, or is a folder while `source`
     is not, `source` goes inside it. Two folders are merged only if `source` ends in `/.`.
     """
-    generation, harmless_failures = _native.rename(absolute(location), source, target)
-    _warn(harmless_failures)
-    return generation
+    commit, _ = Job(location, storage_options).run(_native.rename, source, target)
+    return commit["generation"]
 
 
-def copy(location: Path, source: Path, target: Path, *, at: At = None) -> int:
+def copy(
+    location: Path,
+    source: Path,
+    target: Path,
+    *,
+    at: At = None,
+    storage_options: StorageOptions = None,
+) -> int:
     """Like `move`, but `source` stays, and may be taken from the generation or tag `at`."""
-    generation, harmless_failures = _native.copy(absolute(location), source, target, at_text(at))
-    _warn(harmless_failures)
-    return generation
+    commit, _ = Job(location, storage_options).run(_native.copy, source, target, at_text(at))
+    return commit["generation"]
 
 
 def erase(
@@ -46,22 +53,22 @@ def erase(
     names: Iterable[Path] = (),
     *,
     recursive: bool = False,
-    glob: str | None = None,
+    glob: Globs = None,
     dry_run: bool = False,
+    progress: Progress = False,
+    storage_options: StorageOptions = None,
 ) -> Erased:
     """Removes `names`, and what matches `glob`, from every generation and tag, for good.
 
     A folder needs `recursive`. Whatever is skipped gives a `RuntimeWarning`, and if nothing matches
     it is a `KeyError`. Backups, snapshots and other copies of the archive are out of its reach.
     """
-    (generation, harmless_failures), rewritten_bytes, gone, shared, skipped = _native.erase(
-        absolute(location), names, recursive, glob, dry_run
-    )
-    _warn(skipped + harmless_failures)
+    job = Job(location, storage_options, progress)
+    (commit, rewritten_bytes), report = job.run(_native.erase, names, recursive, glob, dry_run)
     return Erased(
-        generation=generation,
-        names=gone,
-        shared=shared,
-        skipped=skipped,
+        generation=commit["generation"],
+        names=[name for _, name in report["planned"]],
+        shared=report["shared"],
+        skipped=report["skipped"],
         rewritten_bytes=rewritten_bytes,
     )

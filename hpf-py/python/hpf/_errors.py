@@ -1,5 +1,7 @@
 """The failures that Python has no exception for."""
 
+from collections.abc import Sequence
+
 
 class Error(OSError):
     """The archive cannot be used as asked, as when it needs a newer hpf."""
@@ -7,6 +9,11 @@ class Error(OSError):
 
 class DamagedError(Error):
     """A file of the archive is missing, cut short or fails its checksum."""
+
+    files: Sequence[str] = ()
+    """From `verify`, what is wrong with each damaged file of the archive."""
+    entries: Sequence[str] = ()
+    """From `verify`, the names of the entries, old versions too, that cannot be read."""
 
 
 class ExpiredError(Error):

@@ -16,9 +16,9 @@ class RawFile(io.RawIOBase):
 
     mode = "rb"
 
-    def __init__(self, stream: _native.Stream, name: str) -> None:
+    def __init__(self, file: _native.File, name: str) -> None:
         self.name = name
-        self._stream: _native.Stream | None = stream
+        self._file: _native.File | None = file
         self._position = 0
 
     def readable(self) -> bool:
@@ -48,7 +48,7 @@ class RawFile(io.RawIOBase):
         return self._read(self._open().size)
 
     def close(self) -> None:
-        self._stream = None
+        self._file = None
         super().close()
 
     def _read(self, size: int) -> bytes:
@@ -56,15 +56,15 @@ class RawFile(io.RawIOBase):
         self._position += len(data)
         return data
 
-    def _open(self) -> _native.Stream:
-        if self._stream is None:
+    def _open(self) -> _native.File:
+        if self._file is None:
             raise ValueError("the file is closed")
-        return self._stream
+        return self._file
 
 
 class File(io.BufferedReader):
     """A buffered file that knows its `size`, which fsspec and its users look for."""
 
-    def __init__(self, stream: _native.Stream, name: str) -> None:
-        super().__init__(RawFile(stream, name))
-        self.size = stream.size
+    def __init__(self, file: _native.File, name: str) -> None:
+        super().__init__(RawFile(file, name))
+        self.size = file.size

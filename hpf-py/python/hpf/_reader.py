@@ -3,13 +3,15 @@
 import builtins
 import io
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, ItemsView, Iterator, Mapping, ValuesView
 from dataclasses import dataclass, field
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, TypeVar
 
 from hpf import _native
-from hpf._arguments import At, Path, absolute, at_text
+from hpf._arguments import At, Path, StorageOptions, at_text, locate
 from hpf._file import File
+
+_Item = TypeVar("_Item")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,13 +69,15 @@ class Reader(_native.Reader, Mapping[str, bytes]):
     it, and it survives `fork` and pickling.
     """
 
-    def __init__(self, location: Path, at: At = None) -> None:
-        self._location = absolute(location)
+    def __init__(
+        self, location: Path, at: At = None, *, storage_options: StorageOptions = None
+    ) -> None:
+        self._location = locate(location, storage_options)
         self._start(self._location, at_text(at))
 
     def open(self, name: Path) -> io.BufferedReader:
         """A seekable binary file, which holds a megabyte of it at a time."""
-        return File(self._stream(name), os.fsdecode(name))
+        return File(self._file(name), os.fsdecode(name))
 
     def metadata(self, name: Path) -> Metadata:
         """The metadata of an entry of any kind. Links are not followed."""
@@ -86,17 +90,29 @@ class Reader(_native.Reader, Mapping[str, bytes]):
             if generation == self.generation:
                 return names
 
+    def items(self) -> ItemsView[str, bytes]:
+        """The names with their bytes. A loop over these fetches them in batches."""
+        return _Items(self)
+
+    def values(self) -> ValuesView[bytes]:
+        """The bytes of each file. A loop over these fetches them in batches."""
+        return _Values(self)
+
     def __iter__(self) -> Iterator[str]:
-        first, generation = self._names("", ""), self.generation
+        return self._loop(lambda start: self._names("", start), lambda name: name)
+
+    def _loop(
+        self, page_from: Callable[[str], builtins.list[_Item]], name_of: Callable[[_Item], str]
+    ) -> Iterator[_Item]:
+        page, generation = page_from(""), self.generation
         self._begin_loop()
         try:
-            page = first
             while page:
-                for name in page:
+                for item in page:
                     if self.generation != generation:
                         raise RuntimeError("the reader was refreshed during a loop over it")
-                    yield name
-                page = self._names("", page[-1] + "\0")
+                    yield item
+                page = page_from(name_of(page[-1]) + "\0")
         finally:
             self._end_loop()
 
@@ -118,13 +134,27 @@ class Reader(_native.Reader, Mapping[str, bytes]):
     def __getnewargs__(self) -> tuple[()]:
         return ()
 
-    def __getstate__(self) -> tuple["_native._Ticket", dict[str, Any]]:
+    def __getstate__(self) -> tuple[tuple[bytes, bool], dict[str, Any]]:
         return self._ticket(), vars(self)
 
-    def __setstate__(self, state: tuple["_native._Ticket", dict[str, Any]]) -> None:
+    def __setstate__(self, state: tuple[tuple[bytes, bool], dict[str, Any]]) -> None:
         ticket, attributes = state
         vars(self).update(attributes)
-        self._resume(ticket)
+        self._resume((self._location, *ticket))
 
     def __repr__(self) -> str:
-        return f"<hpf.Reader of {self._location!r}>"
+        return f"<hpf.Reader of {self._location.url!r}>"
+
+
+class _Items(ItemsView[str, bytes]):
+    _mapping: Reader
+
+    def __iter__(self) -> Iterator[tuple[str, bytes]]:
+        return self._mapping._loop(self._mapping._items, lambda item: item[0])
+
+
+class _Values(ValuesView[bytes]):
+    _mapping: Reader
+
+    def __iter__(self) -> Iterator[bytes]:
+        return (content for _, content in self._mapping.items())

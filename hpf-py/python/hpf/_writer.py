@@ -1,11 +1,11 @@
 """Changes to an archive, committed all at once."""
 
 import re
-import warnings
-from typing import TYPE_CHECKING, NoReturn, Self
+from typing import TYPE_CHECKING, NoReturn, Self, Unpack
 
 from hpf import _native
-from hpf._arguments import Path, absolute
+from hpf._arguments import Globs, Path, Settings, StorageOptions, absolute, locate
+from hpf._jobs import warn
 
 if TYPE_CHECKING:
     from _typeshed import ReadableBuffer
@@ -15,15 +15,21 @@ class Writer:
     """Adds, replaces and removes entries, and its first commit creates a missing archive.
 
     A `with` block commits when it ends, or discards if it raises. Any number of writers, in any
-    processes, may work on one archive. `level` is zstd's, or 0 for none; the archive remembers it.
+    processes, may work on one archive. The archive remembers any `Settings`, such as `level`.
     """
 
     _has_changes = False
     _is_discarded = False
 
-    def __init__(self, location: Path, *, level: int | None = None) -> None:
-        self._location = absolute(location)
-        self._writer = _native.Writer(self._location, level)
+    def __init__(
+        self,
+        location: Path,
+        *,
+        storage_options: StorageOptions = None,
+        **settings: Unpack[Settings],
+    ) -> None:
+        self._location = locate(location, storage_options)
+        self._writer = _native.Writer(self._location, settings)
 
     def put(self, name: Path, data: "ReadableBuffer") -> None:
         """Stores bytes, or anything else with a buffer, as a file."""
@@ -40,6 +46,7 @@ class Writer:
         prefix: Path,
         folder: Path,
         *,
+        exclude: Globs = None,
         follow_links: bool = False,
         keep_links: bool = False,
         xattrs: bool = False,
@@ -50,11 +57,11 @@ class Writer:
         So is a link that leads out of the folder, unless `follow_links` stores what it leads to or
         `keep_links` the link itself. `xattrs` stores extended attributes too.
         """
-        if follow_links and keep_links:
-            raise ValueError("give only one of follow_links and keep_links")
-        skipped = self._writer.put_dir(prefix, absolute(folder), follow_links, keep_links, xattrs)
+        skipped = self._writer.put_dir(
+            prefix, absolute(folder), follow_links, keep_links, xattrs, exclude
+        )
         self._has_changes = True
-        _warn(skipped)
+        warn(skipped)
         return skipped
 
     def remove(self, name: Path) -> None:
@@ -66,7 +73,7 @@ class Writer:
         """Makes the changes so far visible and durable, and returns their generation."""
         self._has_changes = False
         generation, harmless_failures = self._writer.commit()
-        _warn(harmless_failures)
+        warn(harmless_failures)
         return generation
 
     def discard(self) -> None:
@@ -87,13 +94,13 @@ class Writer:
 
     def __del__(self) -> None:
         if self._has_changes and self._writer.close():
-            _warn([f"{self!r} was never committed, so its changes are lost; use `with`"])
+            warn([f"{self!r} was never committed, so its changes are lost; use `with`"])
 
     def __reduce__(self) -> NoReturn:
         raise TypeError("a writer cannot be pickled; open one in each process")
 
     def __repr__(self) -> str:
-        return f"<hpf.Writer of {self._location!r}>"
+        return f"<hpf.Writer of {self._location.url!r}>"
 
 
 def _copy(data: "ReadableBuffer") -> bytes:
@@ -104,8 +111,3 @@ def _copy(data: "ReadableBuffer") -> bytes:
         if "O" in re.sub(":[^:]*:", "", view.format):
             raise TypeError("an array of objects holds only their addresses; serialize it first")
         return view.tobytes()
-
-
-def _warn(messages: list[str]) -> None:
-    for message in messages:
-        warnings.warn(message, RuntimeWarning, stacklevel=3)

@@ -12,12 +12,13 @@ from fsspec import AbstractFileSystem
 from hpf import Reader, _native
 from hpf._arguments import At, Path
 
-__all__ = ["HpfFileSystem"]
+__all__ = ["DfsUrl", "HpfFileSystem"]
 
 
 class HpfFileSystem(AbstractFileSystem):
     """The files of the archive at the path or URL `fo`, in the generation or tag `at`.
 
+    Other options, and those of a URL after `::`, are hpf's `storage_options`.
     A link shows as the file that it leads to, and not at all if it leads to none.
     """
 
@@ -35,12 +36,14 @@ class HpfFileSystem(AbstractFileSystem):
     ) -> None:
         if fo is None:
             raise ValueError("name the archive, as in `hpf://a/b.csv::data.hpf`, or pass `fo=`")
-        super().__init__(**options)
-        self._reader = Reader(_location(fo, target_protocol, dict(target_options or {})), at)
+        super().__init__()
+        options |= target_options or {}
+        location = _location(fo, target_protocol, options)
+        self._reader = Reader(location, at, storage_options=options)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        # Keeps the generation and the absolute path, which opening afresh would lose.
-        return object.__new__, (type(self),), vars(self)
+        # Keeps the generation and the absolute path, which opening afresh would lose, but no keys.
+        return object.__new__, (type(self),), vars(self) | {"storage_options": {}}
 
     @classmethod
     def _strip_protocol(cls, path: Any) -> Any:
@@ -106,16 +109,20 @@ class HpfFileSystem(AbstractFileSystem):
     mkdir = makedirs = rmdir = rm_file = cp_file = _refuse_change
 
 
+class DfsUrl(AbstractFileSystem):
+    """Lets fsspec take `hpf://NAME::dfs://...` apart. It reaches no files by itself."""
+
+    protocol = "dfs"
+
+    def __init__(self, **options: Any) -> None:
+        raise ValueError("fsspec reads only archives on hpf's DFS, as `hpf://NAME::dfs://...`")
+
+
 def _location(archive: Path, protocol: str | None, options: dict[str, Any]) -> Path:
     """Puts together again a URL that fsspec has taken apart."""
     if protocol in (None, "file", "local"):
         return archive
     host, port = options.pop("host", ""), options.pop("port", None)
-    if options:
-        raise ValueError(
-            f"hpf has its own {protocol} client, which takes no {', '.join(options)}; "
-            "set AWS_* or HADOOP_CONF_DIR in the environment instead"
-        )
     return f"{protocol}://{host}{f':{port}' if port else ''}{os.fsdecode(archive)}"
 
 

@@ -4,6 +4,7 @@ pub mod files;
 pub mod repair;
 pub mod specimen;
 pub mod state;
+pub mod streams;
 pub mod unmapped;
 
 use std::num::NonZero;
