@@ -32,8 +32,8 @@ STORIES = [
     pytest.param(["commands.md", "history.md", "damage.md", "import.md"], None, id="commands"),
     pytest.param(["dfs.md"], None, id="dfs"),
     pytest.param(["../README.md"], None, id="readme"),
-    pytest.param(["python.md"], None, id="python"),
-    pytest.param(["python.md"], "needs torch", id="torch", marks=pytest.mark.torch),
+    pytest.param(["python.md", "training.md"], None, id="python"),
+    pytest.param(["python.md", "training.md"], "needs torch", id="torch", marks=pytest.mark.torch),
     pytest.param(["remote.md"], None, id="remote", marks=pytest.mark.servers),
 ]
 

@@ -1,7 +1,7 @@
 """Measures `hpf.Stream` beside other loaders, and writes its tables into the performance page.
 
-Run it as `python -m training` in `benches/`, with the server of `scripts/s3-local` started. It needs
-what `training/requirements.txt` lists, curl, and Debian's `dataset-fashion-mnist`.
+Run it as `python -m training` in `benches/`, with the server of `scripts/s3-local` started. It
+needs what `training/requirements.txt` lists, curl, and Debian's `dataset-fashion-mnist`.
 """
 
 import argparse

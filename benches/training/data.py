@@ -15,7 +15,7 @@ from .server import BUCKET, PORT
 
 sys.path.append(str(Path(__file__).parents[2] / "hpf-py/examples"))
 
-import fashion_pngs  # noqa: E402
+import fashion_pngs
 
 FASHION = Path("/usr/share/datasets/fashion-mnist")
 LARGE_FILES, LARGE_CLASSES = 12_800, 100
