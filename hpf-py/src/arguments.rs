@@ -36,6 +36,14 @@ pub(crate) fn optional<T>(
     (!value.is_none()).then(|| parse(value)).transpose()
 }
 
+/// A struct of options. pyo3 would bury the error of a field under a `TypeError` of its own.
+pub(crate) fn fields<T>(value: &Bound<'_, PyAny>) -> PyResult<T>
+where
+    T: for<'a, 'py> FromPyObject<'a, 'py, Error = PyErr>,
+{
+    value.extract().map_err(|error: PyErr| error.cause(value.py()).unwrap_or(error))
+}
+
 pub(crate) fn name(value: &Bound<'_, PyAny>) -> PyResult<Vec<u8>> {
     Ok(Name::of(value)?.as_ref().into())
 }

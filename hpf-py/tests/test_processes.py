@@ -71,7 +71,7 @@ def test_an_expired_pickle_moves_on_only_without_at(path):
     assert pickle.loads(following)["old"] == b"replaced"
     unpickled = pickle.loads(pickle.dumps(pickle.loads(fixed)))
     for call in [lambda: unpickled["old"], lambda: hpf.Reader(path, at=1)]:
-        with pytest.raises(hpf.ExpiredError, match="hpf tag") as raised:
+        with pytest.raises(hpf.ExpiredError, match="hpf.tag") as raised:
             call()
     assert type(pickle.loads(pickle.dumps(raised.value))) is hpf.ExpiredError
 

@@ -117,7 +117,7 @@ def test_damage_is_never_taken_for_a_missing_name(path):
     reader, dataset = hpf.Reader(path), hpf.Dataset(path)
     calls = [reader.get, reader.__getitem__, reader.__contains__, reader.open]
     for call in [*calls, lambda name: reader.get_many([name]), lambda _: dataset[0]]:
-        with pytest.raises(hpf.DamagedError, match="hpf verify"):
+        with pytest.raises(hpf.DamagedError, match="hpf.verify"):
             call("a")
     assert (reader["b"], dataset[1]) == (b"sound", ("b", b"sound"))
 

@@ -72,7 +72,7 @@ pub(crate) fn pack(
     py: Python<'_>,
     job: Job,
     sources: Vec<OsString>,
-    options: PackOptions,
+    #[pyo3(from_py_with = arguments::fields)] options: PackOptions,
 ) -> PyResult<(Committed, Report)> {
     let outside_links = outside_links(options.follow_links, options.keep_links)?;
     job.run(py, |archive, listener| {
@@ -115,7 +115,7 @@ pub(crate) fn import_(
     py: Python<'_>,
     job: Job,
     files: Vec<OsString>,
-    options: ImportOptions,
+    #[pyo3(from_py_with = arguments::fields)] options: ImportOptions,
 ) -> PyResult<(Committed, Report)> {
     let encoding = options.encoding.as_deref().map(str::parse).transpose().map_err(raise)?;
     let on_conflict = match &*options.on_conflict {
@@ -159,7 +159,7 @@ pub(crate) fn extract(
     job: Job,
     folder: PathBuf,
     #[pyo3(from_py_with = some_paths)] paths: Vec<Vec<u8>>,
-    options: ExtractOptions,
+    #[pyo3(from_py_with = arguments::fields)] options: ExtractOptions,
 ) -> PyResult<(Copied, Report)> {
     let mut extract = Extract::default();
     (extract.paths, extract.overwrite, extract.threads) =
@@ -179,7 +179,7 @@ pub(crate) fn localize(
     job: Job,
     folder: PathBuf,
     system: Option<&str>,
-    options: ExtractOptions,
+    #[pyo3(from_py_with = arguments::fields)] options: ExtractOptions,
 ) -> PyResult<(Copied, Report)> {
     let mut localize =
         system.map_or_else(Localize::for_this_machine, Localize::for_os).map_err(raise)?;
