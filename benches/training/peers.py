@@ -72,6 +72,8 @@ def read_litdata(location: str, workers: int, cache: Path) -> Batches:
         names = ["aws_access_key_id", "aws_secret_access_key"]
         options = {name: os.environ[name.upper()] for name in names}
         options["endpoint_url"] = os.environ["AWS_ENDPOINT_URL"]
+        # Its fastest downloader has no setting for a server without TLS.
+        litdata.streaming.downloader._OBSTORE_CLIENT_OPTIONS["allow_http"] = True
         remote = {"storage_options": options, "cache_dir": str(cache)}
     dataset = litdata.StreamingDataset(location, shuffle=True, **remote)
     return pairs(litdata.StreamingDataLoader(dataset, batch_size=BATCH, num_workers=workers))

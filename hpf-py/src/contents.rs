@@ -4,7 +4,7 @@ use std::mem::MaybeUninit;
 
 use bytes::BufMut;
 use hpf_format::name::split_sample;
-use hpf_format::{Error, Fetched};
+use hpf_format::{Error, Fetched, Sample};
 use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict};
@@ -13,6 +13,9 @@ use crate::names;
 
 /// Letting go of the GIL costs more than decoding so much.
 const QUICK_SIZE: u64 = 16 << 10;
+
+/// A copy of less than this is over before another core could help with it.
+const SHARED_COPY: usize = 1 << 20;
 
 /// The most that is fetched before it is decoded. That bounds memory, and the wait for Ctrl-C.
 const RUN_FILES: usize = 2048;
@@ -66,6 +69,22 @@ pub(crate) fn copy<'py>(py: Python<'py>, bytes: &[u8]) -> PyResult<Bound<'py, Py
     let mut copy = Unfilled::new(py, bytes.len() as u64)?;
     copy.buffer().put_slice(bytes);
     Ok(copy.0)
+}
+
+/// The bytes of each file of `batch` in turn.
+pub(crate) fn copy_all<'py>(
+    py: Python<'py>,
+    batch: &[Sample],
+) -> PyResult<Vec<Bound<'py, PyBytes>>> {
+    let contents = || batch.iter().flat_map(Sample::files).map(|(_, bytes)| bytes);
+    if contents().map(<[u8]>::len).sum::<usize>() < SHARED_COPY {
+        return contents().map(|bytes| copy(py, bytes)).collect();
+    }
+    let all = contents().map(|bytes| Unfilled::new(py, bytes.len() as u64));
+    let mut all = all.collect::<PyResult<Vec<_>>>()?;
+    let buffers: Vec<_> = all.iter_mut().map(Unfilled::buffer).collect();
+    py.detach(|| Sample::copy_each(batch, buffers));
+    Ok(all.into_iter().map(|bytes| bytes.0).collect())
 }
 
 /// Gives `found` each of `files` and its content, up to the first that fails.

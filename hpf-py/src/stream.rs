@@ -3,7 +3,8 @@
 use std::sync::{Mutex, PoisonError};
 
 use hpf_format::{Ranks, Result, Sample, Selection, StreamOptions, StreamState};
-use pyo3::exceptions::{PyRuntimeError, PyValueError};
+use pyo3::IntoPyObjectExt;
+use pyo3::exceptions::{PyRuntimeError, PyStopIteration, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyList};
 
@@ -146,19 +147,27 @@ impl Stream {
         py: Python<'_>,
         #[pyo3(from_py_with = state)] state: StreamState,
         #[pyo3(from_py_with = ranks)] ranks: Ranks,
+        transform: Option<Py<PyAny>>,
     ) -> PyResult<Batches> {
         self.run(py, |stream| {
             let inner = Mutex::new(Some(Box::new(stream.batches(&state, ranks)?)));
-            let is_grouped = stream.options().selection.samples;
-            Ok(Batches { inner, is_grouped, process: fork::this_process() })
+            Ok(Batches {
+                inner,
+                shape: Shape::of(stream, transform),
+                process: fork::this_process(),
+            })
         })
     }
 
     /// A batch of any one sample, which shows what the others are like.
-    fn example<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyList>> {
-        let (sample, is_grouped) = self
-            .run(py, |stream| Ok((stream.first_sample()?, stream.options().selection.samples)))?;
-        items(py, sample.as_slice(), is_grouped)
+    fn example<'py>(
+        &self,
+        py: Python<'py>,
+        transform: Option<Py<PyAny>>,
+    ) -> PyResult<Bound<'py, PyList>> {
+        let (sample, shape) =
+            self.run(py, |stream| Ok((stream.first_sample()?, Shape::of(stream, transform))))?;
+        shape.items(py, sample.as_slice())
     }
 }
 
@@ -166,7 +175,7 @@ impl Stream {
 pub(crate) struct Batches {
     /// Locked only without the GIL.
     inner: Mutex<Option<Box<hpf_format::Batches>>>,
-    is_grouped: bool,
+    shape: Shape,
     process: u32,
 }
 
@@ -187,7 +196,7 @@ impl Batches {
                 batches.wait(TICK)?.then(|| batches.next().transpose()).transpose()
             });
             match next.map_err(raise)? {
-                Some(batch) => return batch.map(|it| items(py, &it, self.is_grouped)).transpose(),
+                Some(batch) => return batch.map(|it| self.shape.items(py, &it)).transpose(),
                 None => py.check_signals()?,
             }
         }
@@ -203,22 +212,51 @@ impl Drop for Batches {
     }
 }
 
-/// Each sample as a `Dataset` gives it.
-fn items<'py>(py: Python<'py>, batch: &[Sample], is_grouped: bool) -> PyResult<Bound<'py, PyList>> {
-    let items = PyList::empty(py);
-    for sample in batch {
-        let name = names::decode(py, sample.name())?;
-        if is_grouped {
-            let files = PyDict::new(py);
-            for (name, bytes) in sample.files() {
-                contents::add_to_sample(&files, name, contents::copy(py, bytes)?)?;
-            }
-            items.append((name, files))?;
-        } else if let Some((_, bytes)) = sample.files().next() {
-            items.append((name, contents::copy(py, bytes)?))?;
-        }
+/// How a sample becomes an item.
+struct Shape {
+    is_grouped: bool,
+    transform: Option<Py<PyAny>>,
+}
+
+impl Shape {
+    fn of(stream: &hpf_format::Stream, transform: Option<Py<PyAny>>) -> Self {
+        Self { is_grouped: stream.options().selection.samples, transform }
     }
-    Ok(items)
+
+    /// Each sample as a `Dataset` gives it.
+    fn items<'py>(&self, py: Python<'py>, batch: &[Sample]) -> PyResult<Bound<'py, PyList>> {
+        let mut contents = contents::copy_all(py, batch)?.into_iter();
+        let mut items = Vec::with_capacity(batch.len());
+        for sample in batch {
+            let content = if self.is_grouped {
+                let files = PyDict::new(py);
+                for ((name, _), bytes) in sample.files().zip(&mut contents) {
+                    contents::add_to_sample(&files, name, bytes)?;
+                }
+                Some(files.into_any())
+            } else {
+                contents.next().map(Bound::into_any)
+            };
+            let item = (names::decode(py, sample.name())?, content);
+            items.push(match &self.transform {
+                Some(transform) => {
+                    transform.bind(py).call1(item).map_err(|it| unless_stop(py, it))?
+                }
+                None => item.into_bound_py_any(py)?,
+            });
+        }
+        PyList::new(py, items)
+    }
+}
+
+/// A `StopIteration` from a transform would pass for the end of the epoch.
+fn unless_stop(py: Python<'_>, error: PyErr) -> PyErr {
+    if !error.is_instance_of::<PyStopIteration>(py) {
+        return error;
+    }
+    let replaced = PyRuntimeError::new_err("the transform raised StopIteration");
+    replaced.set_cause(py, Some(error));
+    replaced
 }
 
 fn state(json: &Bound<'_, PyAny>) -> PyResult<StreamState> {

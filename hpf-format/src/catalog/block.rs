@@ -1,7 +1,8 @@
 //! The envelope of a catalog's blocks and nodes, and the pointers to them.
 
+use crate::error::IgnoreDamage;
 use crate::format::{Codec, Fields, MAX_DATA_FILE_LEN, MAX_ROWS, Put, codec, unseal};
-use crate::io::DataFile;
+use crate::io::{BATCH_LEN, DataFile};
 use crate::store::Access;
 use crate::{Corruption, Result};
 
@@ -83,6 +84,12 @@ pub(crate) struct CatalogRoot {
 }
 
 impl CatalogRoot {
+    /// Fetches the start of the catalog, for a scan of all of it.
+    pub(crate) fn read_ahead(&self, file: &DataFile) -> Result<()> {
+        let end = self.top.range().end.min(BATCH_LEN / 4);
+        file.read_ahead(0..end, end, Access::Random).ignore_damage().map(drop)
+    }
+
     pub(crate) fn encode(&self, out: &mut Vec<u8>) {
         out.put_varint(self.height as u64);
         self.top.encode(out);

@@ -194,6 +194,11 @@ impl Layout {
     }
 
     #[inline]
+    pub(crate) fn name_start(&self) -> usize {
+        self.name_start.into()
+    }
+
+    #[inline]
     fn details_start(&self) -> usize {
         usize::from(self.name_start) + usize::from(self.name_len)
     }

@@ -102,8 +102,13 @@ impl DataFile {
     }
 
     #[inline]
-    pub(super) fn is_mapped(&self) -> bool {
+    pub(crate) fn is_mapped(&self) -> bool {
         !self.random.is_empty()
+    }
+
+    /// The file's bytes if it is mapped, and otherwise none.
+    pub(super) fn shared_mapping(&self) -> Bytes {
+        self.random.clone()
     }
 
     /// The bytes that the processor can be asked to load ahead of need, which may be none.

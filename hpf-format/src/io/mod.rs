@@ -22,6 +22,6 @@ pub(crate) use cache::FetchGuard;
 pub(crate) use context::ReadContext;
 pub use disk_cache::DiskCache;
 pub(crate) use file::{DataFile, SEVERAL_PAGES};
-pub(crate) use pieces::Pieces;
+pub(crate) use pieces::{Piece, Pieces};
 pub(crate) use plan::{BATCH_LEN, BATCH_RANGES, fetch_ranges, read_in_parallel, read_ranges};
 pub(crate) use uploads::{Output, Uploads};

@@ -36,15 +36,21 @@ pub(crate) fn fetch_ranges(mut wanted: Vec<(&DataFile, Range<u64>)>) -> Result<P
     request(&wanted, usize::MAX)
 }
 
-/// Reads all the `wanted` ranges from the store, past any mapping and the cache in memory, with at
-/// most so many requests at once. What is damaged is left out.
+/// Gives all the `wanted` ranges, past the cache in memory and with at most so many requests at once.
+/// A mapped file is given whole. What is damaged is left out.
 pub(crate) fn read_ranges(
     mut wanted: Vec<(&DataFile, Range<u64>)>,
     at_once: usize,
 ) -> Result<Pieces> {
     wanted.retain(|(file, range)| range.end <= file.len());
     join(&mut wanted);
-    request(&wanted, at_once)
+    let mapped: Vec<_> = wanted.extract_if(.., |(file, _)| file.is_mapped()).collect();
+    let mut pieces = request(&wanted, at_once)?;
+    for (file, range) in mapped {
+        file.will_need(range);
+        pieces.insert(file.id(), 0, file.shared_mapping());
+    }
+    Ok(pieces)
 }
 
 fn join(wanted: &mut Vec<(&DataFile, Range<u64>)>) {

@@ -43,6 +43,12 @@ impl<'a> Record<'a> {
         self.layout.body(&self.bytes)
     }
 
+    /// Where in the record its name and its content start, if that is stored as it is.
+    #[inline]
+    pub(crate) fn plain_layout(&self) -> Option<[usize; 2]> {
+        self.layout.is_plain().then(|| [self.layout.name_start(), self.layout.body_range().start])
+    }
+
     /// The whole record, as it is stored.
     pub(crate) fn encoded(&self) -> &[u8] {
         &self.bytes[..self.layout.len()]

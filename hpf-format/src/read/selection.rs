@@ -134,6 +134,10 @@ impl Selection {
         Err(Cause::NoMatch { archive, prefix, pattern }.into())
     }
 
+    pub(super) fn is_of_every_folder(&self) -> bool {
+        self.prefix.is_empty() && self.pattern.as_ref().is_none_or(|it| it.prefix().is_empty())
+    }
+
     /// What an item is called, given the name of its first file.
     pub(super) fn name_of<'n>(&self, first: &'n [u8]) -> &'n [u8] {
         name::split_sample(first).filter(|_| self.samples).map_or(first, |(key, _)| key)

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use super::Fetched;
 use crate::format::{RecordType, Row};
+use crate::index::Slot;
 use crate::layer::{Group, Layer, Location};
 use crate::part::Record;
 use crate::{Kind, Metadata, Result};
@@ -61,7 +62,11 @@ impl<'a> Found<'a> {
     /// Where a file's content is.
     pub(crate) fn location(&self) -> Option<Location<'a>> {
         match self {
-            Self::Record(location, _) => Some(*location),
+            // The index has only rounded lengths.
+            Self::Record(Location { layer, slot }, record) => Some(Location {
+                layer,
+                slot: Slot { max_len: record.encoded().len() as u32, ..*slot },
+            }),
             Self::Row(layer, row) => Location::of(layer, row),
         }
     }

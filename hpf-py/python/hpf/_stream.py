@@ -118,13 +118,10 @@ class Stream(Generic[Item]):
         if data and data.get_worker_info():
             raise RuntimeError(f"each worker would repeat the whole stream; {_USE_OUR_LOADER}")
         current = self._begin(workers=1)
-        return current.count(map(self._items, self._native.batches(current.start, current.ranks)))
+        return current.count(self._native.batches(current.start, current.ranks, self._transform))
 
     def __getitem__(self, index: object) -> NoReturn:
         raise TypeError(f"a stream has no positions; loop over it, or {_USE_OUR_LOADER}")
-
-    def _items(self, batch: list[Any]) -> list[Item]:
-        return batch if self._transform is None else [self._transform(*item) for item in batch]
 
     def _state(self) -> str:
         if self._pass is None:

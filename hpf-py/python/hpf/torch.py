@@ -67,6 +67,11 @@ class DataLoader:
         if self._native is not self.dataset._native:
             self._make_loader()  # Persistent workers would stay on another generation.
         self._tasks.start(_Task(next(_passes), current.start, current.ranks, 0), left)
+        if self._options == {"num_workers": 0}:
+            # PyTorch would add nothing but its time, which for small files is a good part of all.
+            collate = self._worker.collate
+            batches = self._native.batches(current.start, current.ranks, self.dataset._transform)
+            return current.count(collate(batch) for batch in batches)
         return current.count(self._guard(iter(self._loader), self._tasks.first))
 
     def _make_loader(self) -> None:
@@ -110,19 +115,20 @@ class _Worker:
         self._batches: _native.Batches | None = None
 
     def __getitem__(self, task: _Task) -> Any:
-        native = self._stream._native
+        native, transform = self._stream._native, self._stream._transform
         if self._batches is None or task != self._expected:
             self._batches = None  # which frees its buffer
             state = native.advance(task.start, task.ranks, task.batch)
-            self._batches = native.batches(state, task.ranks)
+            self._batches = native.batches(state, task.ranks, transform)
         self._expected = None
         batch = next(self._batches)
         self._expected = task._replace(batch=task.batch + task.ranks[2])
-        if self._collate is not None:
-            return self._collate(self._stream._items(batch))
-        if batch:
-            return torch.utils.data.default_collate(self._stream._items(batch))
-        return _empty_batch(self._stream._items(native.example())[0])
+        return self.collate(batch)
+
+    def collate(self, batch: list[Any]) -> Any:
+        if batch or self._collate:
+            return (self._collate or torch.utils.data.default_collate)(batch)
+        return _empty_batch(self._stream._native.example(self._stream._transform)[0])
 
 
 def _same(batch: Any) -> Any:

@@ -54,6 +54,9 @@ impl HttpConnector for Connector {
     }
 }
 
+/// The most memory that a reply gets on its header's word alone.
+const MAX_RESERVE: usize = 16 << 20;
+
 #[derive(Debug)]
 struct Transport {
     http: HttpClient,
@@ -120,7 +123,10 @@ impl Transport {
             }));
         }
 
-        let (mut pieces, mut body) = (body.bytes_stream(), Vec::new());
+        let len = head.headers.get(header::CONTENT_LENGTH).and_then(|len| len.to_str().ok());
+        let len = len.and_then(|len| len.parse().ok()).filter(|_| wants_range).unwrap_or(0);
+        let (mut pieces, mut body) =
+            (body.bytes_stream(), Vec::with_capacity(MAX_RESERVE.min(len)));
         while let Some(piece) = timeout(self.timeout, pieces.try_next())
             .await
             .map_err(|_| silence(self.timeout))?

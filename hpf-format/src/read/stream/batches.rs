@@ -3,8 +3,9 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::load::{Loaded, Sample, Source};
+use super::load::Source;
 use super::loader::Loader;
+use super::sample::{Loaded, Sample};
 use super::schedule::{Draw, Schedule};
 use super::state::Place;
 use super::{Ranks, Stream, StreamState};

@@ -4,84 +4,16 @@ use std::sync::{Arc, OnceLock};
 
 use super::extents::Extent;
 use super::plan::Plan;
+use super::sample::Loaded;
 use super::{Stream, permutation, random};
 use crate::error::IgnoreDamage;
-use crate::io::{Pieces, ReadContext, read_ranges};
-use crate::part::{Part, Record};
+use crate::io::{Piece, Pieces, ReadContext, read_ranges};
+use crate::part::Part;
 use crate::read::bad_ticket;
-use crate::read::selection::stem;
-use crate::util::prefetch;
 use crate::{Error, ErrorKind, Result, name};
 
 /// For the scattered records of one range. Many ranges are on their way at once.
 const REQUESTS_AT_ONCE: usize = 4;
-
-/// The checked content of a range.
-#[derive(Default)]
-pub(super) struct Loaded {
-    /// Each file's name, and then its content.
-    bytes: Vec<u8>,
-    /// Where each name and each content ends, after a first pair of zeros.
-    ends: Vec<[usize; 2]>,
-    /// The files of each sample, in the order in which they are drawn.
-    samples: Vec<[u32; 2]>,
-    is_grouped: bool,
-}
-
-impl Loaded {
-    #[inline]
-    fn file(&self, number: u32) -> (&[u8], &[u8]) {
-        let ([_, start], [middle, end]) =
-            (self.ends[number as usize], self.ends[number as usize + 1]);
-        (&self.bytes[start..middle], &self.bytes[middle..end])
-    }
-
-    fn push(&mut self, name: &[u8], record: &Record<'_>) -> Result<()> {
-        self.bytes.extend_from_slice(name);
-        let middle = self.bytes.len();
-        record.for_each_piece(|piece| piece.append_content(&mut self.bytes))?;
-        let number = self.ends.len() as u32 - 1;
-        self.ends.push([middle, self.bytes.len()]);
-        let joins = self.is_grouped && number > 0 && stem(self.file(number - 1).0) == stem(name);
-        match self.samples.last_mut().filter(|_| joins) {
-            Some([_, end]) => *end += 1,
-            None => self.samples.push([number, number + 1]),
-        }
-        Ok(())
-    }
-}
-
-/// One file from a [`Stream`], or the files that share a key.
-///
-/// It borrows from the stream's buffer: to keep one for long, copy its bytes.
-#[derive(Clone, derive_more::Debug)]
-#[debug("Sample({})", name::escape(self.name()))]
-pub struct Sample {
-    range: Arc<Loaded>,
-    files: [u32; 2],
-}
-
-impl Sample {
-    #[inline]
-    pub(super) fn at(range: Arc<Loaded>, place: u32) -> Self {
-        let files = range.samples[place as usize];
-        prefetch(&range.bytes, range.ends[files[0] as usize][1]);
-        Self { range, files }
-    }
-
-    /// The file's name, or the key that the files share.
-    #[inline]
-    pub fn name(&self) -> &[u8] {
-        let first = self.range.file(self.files[0]).0;
-        self.range.is_grouped.then(|| name::split_sample(first)).flatten().map_or(first, |it| it.0)
-    }
-
-    /// The full name and the bytes of each file, in name order.
-    #[inline]
-    pub fn files(&self) -> impl ExactSizeIterator<Item = (&[u8], &[u8])> {
-        (self.files[0]..self.files[1]).map(|number| self.range.file(number))
-    }
-}
 
 /// Why a range could not be loaded, and the part and offset of the record to blame, if any.
 pub(super) struct Failure(Error, Option<(u32, u64)>);
@@ -153,29 +85,35 @@ impl Source {
 
     fn decode(&self, range: u32, fetched: &Pieces) -> Result<Loaded, Failure> {
         let (planned, archive) = (self.plan.ranges[range as usize], &self.context.archive);
-        let mut loaded = Loaded { is_grouped: self.is_grouped, ..Loaded::default() };
-        loaded.bytes.try_reserve_exact(planned.memory as usize).map_err(|_| {
-            let action = format!("hold {} bytes of samples", planned.memory);
-            Error::io(archive, &action, std::io::ErrorKind::OutOfMemory)
-        })?;
-        loaded.ends.reserve_exact(planned.samples as usize + 1);
-        loaded.ends.push([0, 0]);
+        let piece_of = |extent: Extent| {
+            let part = self.plan.parts.get(extent.part as usize);
+            part.and_then(|part| fetched.before(part.id, extent.offset)).unwrap_or_default()
+        };
+        // Most ranges lie in one piece. Of any other, the longest extent's is worth keeping.
+        let mut extents = self.plan.extents(range);
+        let longest = std::iter::from_fn(|| Some(extents.read()?.0)).max_by_key(|it| it.len);
+        let longest = longest.ok_or_else(|| bad_ticket(archive))?;
+        let kept = piece_of(longest);
+        let mut loaded = Loaded::new(kept.clone(), planned.samples as usize, self.is_grouped);
         let mut extents = self.plan.extents(range);
         while let Some((extent, name)) = extents.read() {
-            let mut offset = extent.offset;
-            self.decode_extent(extent, name, fetched, &mut offset, &mut loaded).map_err(
-                |error| {
-                    let is_damage = error.kind() == ErrorKind::Damaged;
-                    Failure(error, is_damage.then_some((extent.part, offset)))
-                },
-            )?;
+            let (piece, mut offset) = (piece_of(extent), extent.offset);
+            let is_kept = (extent.part, piece.start) == (longest.part, kept.start);
+            let decoded =
+                self.decode_extent(extent, name, (&piece, is_kept), &mut offset, &mut loaded);
+            decoded.map_err(|error| {
+                let is_damage = error.kind() == ErrorKind::Damaged;
+                Failure(error, is_damage.then_some((extent.part, offset)))
+            })?;
         }
+        loaded.fit(planned.memory, self.part(longest.part)?.file.is_mapped())?;
         if loaded.samples.len() != planned.samples as usize {
             return Err(bad_ticket(archive).into());
         }
         let seed = self.seed.map(|seed| random(seed, [1, range.into()]));
         let order = permutation(loaded.samples.len(), seed);
-        loaded.samples = order.into_iter().map(|place| loaded.samples[place as usize]).collect();
+        loaded.samples =
+            order.into_iter().map(|place| loaded.samples[place as usize].clone()).collect();
         Ok(loaded)
     }
 
@@ -184,14 +122,14 @@ impl Source {
         &self,
         extent: Extent,
         name: Option<&[u8]>,
-        fetched: &Pieces,
+        (piece, is_kept): (&Piece, bool),
         offset: &mut u64,
         out: &mut Loaded,
     ) -> Result<()> {
         let part = self.part(extent.part)?;
-        let piece = fetched.before(part.info.id, extent.offset).unwrap_or_default();
         for later in (0..extent.files).rev() {
-            let record = match piece.get(&(*offset..extent.end())) {
+            let bytes = piece.get(&(*offset..extent.end()));
+            let record = match bytes {
                 Some(bytes) => part.record_in(bytes, *offset)?,
                 // The store refused some of these bytes. One record at a time shows which.
                 None => part.record_at(*offset)?,
@@ -200,7 +138,7 @@ impl Source {
             if !record.is_file() || (end == extent.end()) != (later == 0) {
                 return Err(record.misplaced());
             }
-            out.push(name.unwrap_or(record.name()), &record)?;
+            out.push(name, &record, (is_kept && bytes.is_some()).then_some(*offset))?;
             *offset = end;
         }
         Ok(())

@@ -6,7 +6,8 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread;
 use std::time::Instant;
 
-use super::load::{Failure, Loaded, Source};
+use super::load::{Failure, Source};
+use super::sample::Loaded;
 use super::schedule::Schedule;
 use crate::util::worker_died;
 use crate::{Error, Result};

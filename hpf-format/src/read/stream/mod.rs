@@ -13,6 +13,7 @@ mod extents;
 mod load;
 mod loader;
 mod plan;
+mod sample;
 mod schedule;
 mod state;
 #[cfg(test)]
@@ -22,8 +23,8 @@ use std::sync::{Arc, OnceLock};
 
 pub use self::batches::Batches;
 use self::deal::Deal;
-pub use self::load::Sample;
 use self::plan::Plan;
+pub use self::sample::Sample;
 use self::state::Layout;
 pub use self::state::StreamState;
 use super::{Reader, Selection, bad_ticket};

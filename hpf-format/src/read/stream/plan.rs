@@ -6,6 +6,7 @@
 //! A saved state counts within these ranges, so changing how they are cut needs a new state version.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use super::StreamOptions;
 use super::extents::{Extent, ExtentReader, ExtentWriter};
@@ -13,7 +14,7 @@ use crate::format::{Fields, FileId, MAX_ROWS, PartInfo, Put};
 use crate::layer::{Layer, Location};
 use crate::read::selection::Item;
 use crate::spill::{Scratch, Sorter};
-use crate::util::Cursor;
+use crate::util::{Cursor, in_parallel};
 use crate::{Reader, Result};
 
 /// Below this, requests cost far more than their bytes. Above the other, they gain nothing.
@@ -25,7 +26,7 @@ const RANGES_IN_BUFFER: u64 = 512;
 const RANGES_IN_ALL: u64 = 2048;
 
 /// What a file takes up in the buffer besides its name and content.
-const FILE_OVERHEAD: u64 = 24;
+const FILE_OVERHEAD: u64 = 48;
 
 const SORT_MEMORY: usize = 16 << 20;
 /// The sorter takes no long values, so a fragment with very many files goes in pieces.
@@ -61,11 +62,16 @@ struct Gathered {
 
 impl Plan {
     pub(super) fn new(reader: &Reader, options: &StreamOptions, range_limit: u64) -> Result<Self> {
-        let mut scan = Scan::new(options.shuffle);
+        let (mut scan, snapshot) = (Scan::new(options.shuffle), reader.snapshot());
+        if options.selection.is_of_every_folder() {
+            // Reading ahead would take several rounds of requests to get up to speed.
+            let fetch = |layer: &Arc<Layer>| layer.root.catalog.read_ahead(&layer.file);
+            in_parallel(reader.archive().concurrency(), &snapshot.layers, fetch)?;
+        }
         options.selection.for_each(reader, b"", |item| scan.push(item).map(|()| true))?;
         scan.end_fragment()?;
         // Nothing reads the catalog again, and workers would inherit it.
-        reader.snapshot().context.layer_cache.clear();
+        snapshot.context.layer_cache.clear();
 
         let target = (scan.memory / RANGES_IN_ALL).min(range_limit).max(MIN_RANGE);
         let (mut plan, mut range) =
