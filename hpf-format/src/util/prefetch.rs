@@ -2,11 +2,11 @@
 
 const CACHE_LINE: usize = 64;
 
-/// Starts loading the cache line of `bytes[at]`. Any `at` is fine, and none causes a page fault.
+/// Starts loading the cache line of `items[at]`. Any `at` is fine, and none causes a page fault.
 #[inline]
 #[allow(unsafe_code)]
-pub(crate) fn prefetch(bytes: &[u8], at: usize) {
-    let address = bytes.as_ptr().wrapping_add(at);
+pub(crate) fn prefetch<T>(items: &[T], at: usize) {
+    let address = items.as_ptr().wrapping_add(at);
     #[cfg(target_arch = "x86_64")]
     // SAFETY: a prefetch reads nothing that the program can see and ignores invalid addresses.
     unsafe {

@@ -112,6 +112,7 @@ impl Iterator for Batches {
             return None;
         }
         self.place.batches += self.place.deal.layout.workers;
+        Sample::prefetch(&self.batch);
         Some(Ok(std::mem::take(&mut self.batch)))
     }
 }

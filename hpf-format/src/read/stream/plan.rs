@@ -22,7 +22,7 @@ const MIN_RANGE: u64 = if cfg!(test) { 256 } else { 32 << 10 };
 const MAX_RANGE: u64 = 1 << 20;
 
 /// A batch mixes well if it is drawn from hundreds of ranges, in each of several workers.
-const RANGES_IN_BUFFER: u64 = 512;
+const RANGES_IN_BUFFER: u64 = 384;
 const RANGES_IN_ALL: u64 = 2048;
 
 /// What a file takes up in the buffer besides its name and content.

@@ -9,7 +9,7 @@ use bytes::BufMut;
 use crate::io::Piece;
 use crate::part::Record;
 use crate::read::selection::stem;
-use crate::util::{on_spare_cores, prefetch_range};
+use crate::util::{on_spare_cores, prefetch, prefetch_range};
 use crate::{Error, Result, name};
 
 /// Where a file's name is, and then its content.
@@ -119,30 +119,43 @@ impl Span {
 #[debug("Sample({})", name::escape(self.name()))]
 pub struct Sample {
     range: Arc<Loaded>,
-    files: Range<u32>,
+    place: u32,
 }
 
 impl Sample {
     #[inline]
     pub(super) fn at(range: Arc<Loaded>, place: u32) -> Self {
-        let files = range.samples[place as usize].clone();
-        let (name, content) = range.file(files.start);
-        prefetch_range(name, 0, name.len());
-        prefetch_range(content, 0, content.len().min(512));
-        Self { range, files }
+        Self { range, place }
+    }
+
+    /// Starts loading `batch` into the processor's cache. Its samples lie all over the buffer, and
+    /// in loops this short the waits for them overlap.
+    pub(super) fn prefetch(batch: &[Self]) {
+        for sample in batch {
+            prefetch(&sample.range.files, sample.numbers().start as usize);
+        }
+        for (name, content) in batch.iter().map(|it| it.range.file(it.numbers().start)) {
+            prefetch(name, 0);
+            prefetch_range(content, 0, content.len().min(256));
+        }
+    }
+
+    #[inline]
+    fn numbers(&self) -> Range<u32> {
+        self.range.samples[self.place as usize].clone()
     }
 
     /// The file's name, or the key that the files share.
     #[inline]
     pub fn name(&self) -> &[u8] {
-        let first = self.range.file(self.files.start).0;
+        let first = self.range.file(self.numbers().start).0;
         self.range.is_grouped.then(|| name::split_sample(first)).flatten().map_or(first, |it| it.0)
     }
 
     /// The full name and the bytes of each file, in name order.
     #[inline]
     pub fn files(&self) -> impl ExactSizeIterator<Item = (&[u8], &[u8])> {
-        self.files.clone().map(|number| self.range.file(number))
+        self.numbers().map(|number| self.range.file(number))
     }
 
     /// Copies the bytes of each file of `batch` to the start of its buffer, on as many cores as are
