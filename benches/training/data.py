@@ -1,5 +1,6 @@
 """The data sets, sorted by class, and their copies on the server. All are made only once."""
 
+import functools
 import multiprocessing
 import random
 import shutil
@@ -56,6 +57,7 @@ def folders(scratch: Path) -> dict[str, Path]:
     return {"Fashion-MNIST": fashion(scratch) / "train", "110 KB files": large}
 
 
+@functools.cache
 def uploaded(folder: Path) -> str:
     in_child(_upload, folder)
     return f"s3://{BUCKET}/training/{folder.name}"

@@ -145,6 +145,8 @@ class Loader:
     store: Callable[[Path, Path], None]
     read: Callable[[str, int, Path], Batches]
     workers: tuple[int, ...] = (0, 2)
+    mixes: bool = True
+    """Whether each epoch has other samples together in a batch."""
 
     @property
     def format(self) -> str:
@@ -157,5 +159,5 @@ def loaders() -> Iterator[Loader]:
     yield Loader("WebDataset", store_webdataset, read_webdataset)
     yield Loader("MosaicML Streaming", store_mosaic, read_mosaic)
     # This one has threads of its own, and does not share its batches among workers.
-    yield Loader("Lance, by batches", store_lance, read_lance_batches, workers=(0,))
+    yield Loader("Lance, by batches", store_lance, read_lance_batches, workers=(0,), mixes=False)
     yield Loader("Lance, by rows", store_lance, read_lance_rows)

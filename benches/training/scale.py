@@ -58,7 +58,7 @@ def column(location: str) -> Iterator[str]:
     for arguments in [(None, 0), (state, 0), (state, 2)]:
         times = [data.in_child(first_batch, location, *arguments) for _ in range(3)]
         yield f"{statistics.median(times):.2f} s"
-    yield f"{data.in_child(growth, location) - 256 * 2**20 / 1e6:.0f} MB"
+    yield f"{data.in_child(growth, location):.0f} MB"
 
 
 def table(scratch: Path) -> Iterator[str]:
@@ -67,7 +67,7 @@ def table(scratch: Path) -> Iterator[str]:
         "from opening to the first batch",
         "the same, resuming at 90%",
         "the same, resuming with two workers in place of one",
-        "a worker's memory at its peak, beyond its buffer",
+        "a worker's memory at its peak, with a buffer of 268 MB",
     ]
     yield "| 10M entries of 100 bytes | disk | S3 |"
     yield "| --- | ---: | ---: |"

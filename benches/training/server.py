@@ -16,6 +16,8 @@ LATENCY = 0.020
 BUCKET = "hpf-test"
 PORT = int(os.environ.get("HPF_S3_PORT", "19100"))
 KEY, SECRET = "hpf-test-key", "hpf-test-secret"
+_CACHE = Path(os.environ.get("HPF_TEST_CACHE", Path.home() / ".cache/hpf-test"))
+_RUN = _CACHE / f"s3-minio/run-{PORT}"
 
 
 def point_clients_at(port: int) -> None:
@@ -38,10 +40,14 @@ def point_clients_at(port: int) -> None:
     )
 
 
-def server_seconds() -> float:
+def folder_of(url: str) -> Path:
+    """Where the server keeps the objects under `url`."""
+    return _RUN / "data" / url.removeprefix("s3://")
+
+
+def cpu_seconds() -> float:
     """The CPU time that the server has used."""
-    cache = Path(os.environ.get("HPF_TEST_CACHE", Path.home() / ".cache/hpf-test"))
-    times = psutil.Process(int((cache / f"s3-minio/run-{PORT}/pid").read_text())).cpu_times()
+    times = psutil.Process(int((_RUN / "pid").read_text())).cpu_times()
     return float(times.user + times.system)
 
 

@@ -12,9 +12,12 @@ use std::time::SystemTime;
 
 use twox_hash::XxHash3_64;
 
-pub(super) const PAGE_LEN: u64 = 4096;
+/// Requests are rounded out to whole pages, so these are small.
+pub(super) const PAGE_LEN: u64 = 1024;
 pub(super) const SEGMENT_LEN: u64 = 32 << 20;
 
+/// What most file systems give out space in.
+const BLOCK_LEN: u64 = 4096;
 const CHECKSUM_LEN: u64 = 8;
 const TABLE_LEN: u64 = SEGMENT_LEN / PAGE_LEN * CHECKSUM_LEN;
 
@@ -34,7 +37,7 @@ impl Segment {
     /// The most disk space that writing so many bytes takes.
     pub(super) fn cost(len: u64) -> u64 {
         let checksums = len / PAGE_LEN * CHECKSUM_LEN;
-        len.next_multiple_of(PAGE_LEN) + checksums.next_multiple_of(PAGE_LEN) + 2 * PAGE_LEN
+        len.next_multiple_of(BLOCK_LEN) + checksums.next_multiple_of(BLOCK_LEN) + 2 * BLOCK_LEN
     }
 
     /// Fills `out` with the pages from `offset` on, and returns those that are missing.

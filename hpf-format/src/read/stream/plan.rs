@@ -18,7 +18,7 @@ use crate::util::{Cursor, in_parallel};
 use crate::{Reader, Result};
 
 /// Below this, requests cost far more than their bytes. Above the other, they gain nothing.
-const MIN_RANGE: u64 = if cfg!(test) { 256 } else { 32 << 10 };
+const MIN_RANGE: u64 = if cfg!(test) { 256 } else { 16 << 10 };
 const MAX_RANGE: u64 = 1 << 20;
 
 /// A batch mixes well if it is drawn from hundreds of ranges, in each of several workers.
@@ -73,7 +73,7 @@ impl Plan {
         // Nothing reads the catalog again, and workers would inherit it.
         snapshot.context.layer_cache.clear();
 
-        let target = (scan.memory / RANGES_IN_ALL).min(range_limit).max(MIN_RANGE);
+        let target = (scan.memory / RANGES_IN_ALL).max(2 * MIN_RANGE).min(range_limit);
         let (mut plan, mut range) =
             (Self { parts: scan.parts.list, ..Self::default() }, Gathered::default());
         let (mut cursor, mut fragment) = (scan.fragments.finish()?.cursor()?, Vec::new());
@@ -183,7 +183,7 @@ impl Scan {
             return Ok(());
         };
         let Extent { part, offset, len, .. } = self.parts.extent(largest.location)?;
-        let is_near = part == self.end.0 && offset.wrapping_sub(self.end.1) < MIN_RANGE / 2;
+        let is_near = part == self.end.0 && offset.wrapping_sub(self.end.1) < MIN_RANGE;
         if self.fragment.memory >= MIN_RANGE || self.sorts && !is_near {
             self.end_fragment()?;
         }
