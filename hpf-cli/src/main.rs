@@ -24,7 +24,7 @@ Locations:
 
 Cache:
   HPF_CACHE=FOLDER       keeps what is read from a server on this machine
-  HPF_CACHE_SIZE=SIZE    the most that it holds [default: 10GiB]
+  HPF_CACHE_SIZE=SIZE    the most that it holds [at first: 10GiB]
 
 Exit status:
   0  done

@@ -1,5 +1,6 @@
 //! The kinds of argument that several calls take.
 
+use std::fmt::Display;
 use std::num::NonZero;
 
 use bytesize::ByteSize;
@@ -36,6 +37,13 @@ pub(crate) fn optional<T>(
     (!value.is_none()).then(|| parse(value)).transpose()
 }
 
+/// Puts an argument's name in front of what is wrong with it.
+pub(crate) fn named<T>(py: Python<'_>, name: impl Display, parsed: PyResult<T>) -> PyResult<T> {
+    parsed.map_err(|error| {
+        PyErr::from_type(error.get_type(py), format!("{name}: {}", error.value(py)))
+    })
+}
+
 /// A struct of options. pyo3 would bury the error of a field under a `TypeError` of its own.
 pub(crate) fn fields<T>(value: &Bound<'_, PyAny>) -> PyResult<T>
 where
@@ -68,8 +76,8 @@ pub(crate) fn patterns(values: &Bound<'_, PyAny>) -> PyResult<Vec<Pattern>> {
 /// A prefix, a glob or `None`, and whether to group files into samples.
 pub(crate) fn selection(value: &Bound<'_, PyAny>) -> PyResult<Selection> {
     let mut selection = Selection::default();
-    selection.prefix = name(&value.get_item(0)?)?;
-    selection.pattern = optional(&value.get_item(1)?, pattern)?;
+    selection.prefix = named(value.py(), "prefix", name(&value.get_item(0)?))?;
+    selection.pattern = named(value.py(), "glob", optional(&value.get_item(1)?, pattern))?;
     selection.samples = value.get_item(2)?.is_truthy()?;
     Ok(selection)
 }
@@ -87,10 +95,7 @@ pub(crate) fn settings(keywords: &Bound<'_, PyAny>) -> PyResult<WriterOptions> {
             "threads" => threads(&value).map(|it| options.threads = it),
             _ => Err(PyTypeError::new_err("there is no such argument")),
         };
-        parsed.map_err(|error| {
-            let py = value.py();
-            PyErr::from_type(error.get_type(py), format!("{keyword}: {}", error.value(py)))
-        })?;
+        named(value.py(), &keyword, parsed)?;
     }
     Ok(options)
 }

@@ -8,7 +8,7 @@ use pyo3::exceptions::{PyRuntimeError, PyStopIteration, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyList};
 
-use crate::arguments::{self, number};
+use crate::arguments::{self, named, number};
 use crate::errors::raise;
 use crate::interrupt::TICK;
 use crate::location::Location;
@@ -59,16 +59,17 @@ impl Stream {
         location: Location,
         at: Option<&str>,
         #[pyo3(from_py_with = arguments::selection)] selection: Selection,
-        #[pyo3(from_py_with = number)] batch_size: u64,
-        #[pyo3(from_py_with = number)] seed: u64,
+        batch_size: &Bound<'_, PyAny>,
+        seed: &Bound<'_, PyAny>,
         shuffle: bool,
         drop_last: bool,
-        #[pyo3(from_py_with = arguments::size)] buffer_size: u64,
+        buffer_size: &Bound<'_, PyAny>,
     ) -> PyResult<Self> {
         let mut options = StreamOptions::default();
-        (options.selection, options.batch_size, options.seed) = (selection, batch_size, seed);
-        (options.shuffle, options.drop_last, options.buffer_size) =
-            (shuffle, drop_last, buffer_size);
+        (options.selection, options.shuffle, options.drop_last) = (selection, shuffle, drop_last);
+        options.batch_size = named(py, "batch_size", number(batch_size))?;
+        options.seed = named(py, "seed", number(seed))?;
+        options.buffer_size = named(py, "buffer_size", arguments::size(buffer_size))?;
         let stream = py.detach(|| hpf_format::Stream::new(&location.open(at)?, options));
         Ok(Self(Shared::new(State::open((location, stream.map_err(raise)?)))))
     }
@@ -114,9 +115,10 @@ impl Stream {
     fn start(
         &self,
         py: Python<'_>,
-        #[pyo3(from_py_with = number)] epoch: u64,
+        epoch: &Bound<'_, PyAny>,
         of: &Bound<'_, PyAny>,
     ) -> PyResult<String> {
+        let epoch = named(py, "epoch", number(epoch))?;
         match arguments::optional(of, state)? {
             Some(state) => json(&state.with_epoch(epoch)),
             None => json(&self.run(py, |stream| Ok(stream.start(epoch)))?),

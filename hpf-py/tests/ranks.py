@@ -31,10 +31,22 @@ def main(location, out):
             for batch in loader:
                 dist.all_reduce(torch.ones(1))  # hangs unless every rank has a batch
                 epoch += batch.tolist()
+    if rank == 0:
+        len(hpf.Stream(location, glob="*"))
     try:
-        iter(hpf.Stream(location, seed=rank))
+        iter(hpf.Stream(location, glob="*", seed=rank))
     except ValueError as error:
-        given["refusal"] = str(error)
+        given["seeds"] = str(error)
+
+    stream = hpf.Stream(location, 16)
+    if rank == 0:
+        next(iter(stream))
+    batches = iter(stream)
+    dist.barrier()
+    try:
+        list(batches)
+    except RuntimeError as error:
+        given["peek"] = str(error)
     Path(out, f"{rank}.json").write_text(json.dumps(given))
     dist.barrier()
     dist.destroy_process_group()

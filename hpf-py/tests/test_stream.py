@@ -37,8 +37,27 @@ def test_the_options_choose_and_shape_the_items(path):
     assert flat(hpf.Stream(path, shuffle=False, **options)) == [*hpf.Dataset(path, **options)]
     assert [*map(len, hpf.Stream(path, 30, drop_last=True, buffer_size="1KiB"))] == [30] * 3
     for wrong in [{"batch_size": 0}, {"seed": -1}, {"buffer_size": "much"}, {"prefix": "e"}]:
-        with pytest.raises(ValueError):
+        with pytest.raises(ValueError, match=next(iter(wrong)).replace("_", ".")):
             hpf.Stream(path, **wrong)
+    with pytest.warns(RuntimeWarning, match="bytes"):
+        hpf.Stream(path, buffer_size=1000)
+
+
+@pytest.mark.parametrize("error", [OSError, StopIteration])
+def test_an_error_never_passes_for_the_end_of_an_epoch(path, error):
+    def transform(name, data):
+        if name == "5":
+            raise error
+
+    write(path, dict.fromkeys("0123456789", b""))
+    stream = hpf.Stream(path, 2, shuffle=False, transform=transform)
+    batches = iter(stream)
+    for _ in range(2):
+        with pytest.raises((OSError, RuntimeError)):
+            list(batches)
+    resumed = hpf.Stream(path, 2, shuffle=False)
+    resumed.load_state_dict(stream.state_dict())
+    assert "".join(name for name, _ in flat(resumed)) == "456789"
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -139,7 +158,7 @@ def test_damage_names_the_sample_and_names_need_no_content(path):
 @pytest.mark.parametrize("method", ["fork", "spawn"])
 def test_a_stream_goes_to_another_process_in_the_middle_of_a_loop(path, method):
     write(path, sample(300))
-    stream = hpf.Stream(path, 10, buffer_size=1)
+    stream = hpf.Stream(path, 10, buffer_size="1B")
     running = iter(stream)
     next(running)
     assert in_child(method, flat, stream) == flat(stream)
@@ -152,6 +171,10 @@ def test_a_cache_serves_every_reader_and_no_replaced_archive(dfs, tmp_path, monk
         files = write(location, sample(300, seed))
         assert dict(flat(hpf.Stream(location, 50))) == dict(hpf.Reader(location).items()) == files
         assert len([*tmp_path.glob("*/*.part-0")]) == seed
+        for file in tmp_path.glob("*/*.part-0"):
+            file.unlink()
+        assert hpf_command("get", location, max(files)) == files[max(files)]
+        assert [*tmp_path.glob("*/*.part-0")]
         hpf_command("dfs", "rm", "-r", "--server", dfs, "/cached.hpf")
     monkeypatch.setenv("HPF_CACHE_SIZE", "50")
     with pytest.raises(ValueError, match="HPF_CACHE_SIZE"):

@@ -112,7 +112,8 @@ def test_two_real_ranks_finish_three_epochs_on_one_generation(path, tmp_path):
         epochs = [a + b for a, b in zip(first["epochs"], second["epochs"], strict=True)]
         assert [sorted(epoch) for epoch in epochs] == [[*range(641)]] * 3
         assert len({tuple(epoch) for epoch in epochs}) == 3
-    assert ["same seed" in rank.get("refusal", "") for rank in ranks].count(True) == 1
+    assert ["differ in seed" in rank.get("seeds", "") for rank in ranks].count(True) == 1
+    assert "set_epoch" in ranks[1]["peek"]
 
 
 @pytest.mark.servers

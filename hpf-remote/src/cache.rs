@@ -11,7 +11,8 @@ use hpf_format::name::escape;
 use crate::url::invalid;
 use crate::{Config, is_url, local_path};
 
-const DEFAULT_SIZE: ByteSize = ByteSize::gib(10);
+/// None of these was meant as the name of a folder.
+const SWITCHES: [&str; 8] = ["0", "1", "false", "true", "no", "yes", "off", "on"];
 
 /// Anything less was meant to have a unit.
 const MIN_SIZE: ByteSize = ByteSize::kb(100);
@@ -22,20 +23,28 @@ impl Config {
         let Some(folder) = self.get("HPF_CACHE").filter(|_| is_url(location)) else {
             return Ok(None);
         };
-        let size = self.get("HPF_CACHE_SIZE").map_or(Ok(DEFAULT_SIZE), |text| {
-            text.parse().ok().filter(|&size| size >= MIN_SIZE).ok_or_else(|| {
-                let shown = escape(text.as_bytes());
-                invalid(
-                    "HPF_CACHE_SIZE",
-                    format!("`{shown}` is not a size from 100KB up, such as 50GiB"),
-                )
-            })
+        let size = self.get("HPF_CACHE_SIZE").map(|text| {
+            text.parse()
+                .ok()
+                .filter(|&size| size >= MIN_SIZE)
+                .map(|size: ByteSize| size.0)
+                .ok_or_else(|| {
+                    let shown = escape(text.as_bytes());
+                    invalid(
+                        "HPF_CACHE_SIZE",
+                        format!("`{shown}` is not a size from 100KB up, such as 50GiB"),
+                    )
+                })
+        });
+        let is_switch = SWITCHES.iter().any(|word| word.eq_ignore_ascii_case(folder));
+        let folder = local_path(folder.as_ref())?.filter(|_| !is_switch).ok_or_else(|| {
+            invalid("HPF_CACHE", "it must be a folder on this machine, or be empty for no cache")
         })?;
-        let folder = local_path(folder.as_ref())?
-            .ok_or_else(|| invalid("HPF_CACHE", "it must be a folder on this machine"))?;
         // Only a shell expands this, and the variable is often set elsewhere.
         let at_home = folder.strip_prefix("~").ok().zip(self.get("HOME"));
         let folder = at_home.map_or(folder.clone(), |(rest, home)| Path::new(home).join(rest));
-        DiskCache::new(folder, size.0).map(Some).map_err(|error| invalid("HPF_CACHE", error))
+        DiskCache::new(folder, size.transpose()?)
+            .map(Some)
+            .map_err(|error| invalid("HPF_CACHE", error))
     }
 }

@@ -23,5 +23,7 @@ pub(crate) use context::ReadContext;
 pub use disk_cache::DiskCache;
 pub(crate) use file::{DataFile, SEVERAL_PAGES};
 pub(crate) use pieces::{Piece, Pieces};
-pub(crate) use plan::{BATCH_LEN, BATCH_RANGES, fetch_ranges, read_in_parallel, read_ranges};
+pub(crate) use plan::{
+    BATCH_LEN, BATCH_RANGES, MAX_GAP, fetch_ranges, read_in_parallel, read_ranges,
+};
 pub(crate) use uploads::{Output, Uploads};

@@ -9,7 +9,7 @@ use crate::error::IgnoreDamage;
 use crate::util::in_parallel;
 
 /// Ranges this close are read as one, since the bytes between cost less than a request.
-pub(super) const MAX_GAP: u64 = 16 << 10;
+pub(crate) const MAX_GAP: u64 = 16 << 10;
 
 /// Ranges are joined up to this length, beyond which more requests at once are faster.
 const REQUEST_LEN: u64 = 2 << 20;

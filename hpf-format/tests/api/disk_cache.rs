@@ -3,6 +3,7 @@
 use std::fs::{self, Permissions};
 use std::os::unix::fs::{FileExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
 
 use hpf_format::store::MemoryStore;
 use hpf_format::{Archive, DiskCache, ErrorKind, Reader};
@@ -10,14 +11,14 @@ use hpf_format::{Archive, DiskCache, ErrorKind, Reader};
 use crate::common::streams::{epoch, metered, picture, pictures, stream};
 use crate::common::{data_len, files, verify};
 
-const AMPLE: u64 = 1 << 30;
+const AMPLE: Option<u64> = Some(1 << 30);
 
-fn cached(archive: Archive, folder: &Path, size: u64) -> Archive {
+fn cached(archive: Archive, folder: &Path, size: Option<u64>) -> Archive {
     archive.with_disk_cache(Some(DiskCache::new(folder, size).unwrap()))
 }
 
 /// The share of the data that an epoch in a new process asks the store for, but for manifests.
-fn fetched(store: &MemoryStore, seed: u64, folder: &Path, size: u64, number: u64) -> f64 {
+fn fetched(store: &MemoryStore, seed: u64, folder: &Path, size: Option<u64>, number: u64) -> f64 {
     let (archive, meter) = metered(store);
     epoch(&stream(&cached(archive, folder, size)), seed, number).unwrap();
     let manifest = files::read_all(store).into_iter().rfind(|it| it.0.starts_with("manifests"));
@@ -41,14 +42,21 @@ fn the_second_epoch_asks_for_no_data() {
 }
 
 #[test]
-fn half_a_cache_saves_half_and_gives_way_to_another_archive() {
+fn half_a_cache_saves_half_and_gives_way_only_once_it_is_idle() {
     let (stores, folder) = ([pictures(1), pictures(2)], tempfile::tempdir().unwrap());
-    let size = data_len(&stores[0]) as u64 / 2;
-    for (store, seed) in stores.iter().zip(1..) {
-        let shares = [0, 1, 2].map(|number| fetched(store, seed, folder.path(), size, number));
-        assert!(shares[0] > 0.9 && shares[1] < 0.6 && shares[2] < 0.6, "{shares:?}");
-        assert!((size * 9 / 10..=size).contains(&used(folder.path())));
+    let (size, folder) = (data_len(&stores[0]) as u64 / 2, folder.path());
+    let share =
+        |seed: u64, size, epoch| fetched(&stores[seed as usize - 1], seed, folder, size, epoch);
+    assert!(share(1, Some(size), 0) > 0.9);
+    for epoch in 1..3 {
+        assert!(share(2, None, epoch) > 0.9 && share(1, None, epoch) < 0.6);
     }
+    let long_ago = SystemTime::now() - Duration::from_secs(3600);
+    for file in contents(folder) {
+        fs::File::open(file).unwrap().set_modified(long_ago).unwrap();
+    }
+    assert!(share(2, None, 3) > 0.9 && share(2, None, 4) < 0.6);
+    assert!((size * 9 / 10..=size).contains(&used(folder)));
 }
 
 #[test]
@@ -65,7 +73,9 @@ fn a_damaged_or_deleted_cache_only_costs_requests() {
         |path, _| fs::remove_file(path).unwrap(),
     ];
     for harm in harms {
-        contents(folder.path()).iter().for_each(|file| harm(file, file.metadata().unwrap().len()));
+        for file in contents(folder.path()) {
+            harm(&file, file.metadata().unwrap().len());
+        }
         assert!(fetched(&store, 1, folder.path(), AMPLE, 1) > 0.0);
         assert!(fetched(&store, 1, folder.path(), AMPLE, 2) <= 0.0);
     }
@@ -95,7 +105,12 @@ fn the_cache_is_its_users_alone() {
     let files = contents(folder.path());
     let own = files[0].parent().unwrap();
     assert!(files.iter().all(|file| file.metadata().unwrap().mode() & 0o777 == 0o600));
-    assert_eq!(own.metadata().unwrap().mode() & 0o777, 0o700);
-    fs::set_permissions(own, Permissions::from_mode(0o770)).unwrap();
-    assert!(DiskCache::new(folder.path(), AMPLE).unwrap_err().to_string().contains("closed"));
+    for _ in 0..2 {
+        assert_eq!(own.metadata().unwrap().mode() & 0o777, 0o700);
+        fs::set_permissions(own, Permissions::from_mode(0o770)).unwrap();
+        DiskCache::new(folder.path(), AMPLE).unwrap();
+    }
+    fs::remove_dir_all(own).unwrap();
+    std::os::unix::fs::symlink(folder.path(), own).unwrap();
+    assert!(DiskCache::new(folder.path(), AMPLE).unwrap_err().to_string().contains("this user's"));
 }

@@ -72,6 +72,8 @@ def _flatten(options: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     for name, value in options.items():
         if name == "client_kwargs":  # where s3fs has an endpoint and a region
             yield from _flatten(value or {})
+        elif name in ("config_kwargs", "use_ssl") or (name, value) == ("verify", True):
+            continue  # s3fs's, which tune its own client or repeat what the endpoint says
         elif value is not None:
             yield name, str(value).lower() if isinstance(value, bool) else str(value)
 

@@ -3,16 +3,20 @@
 import json
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Generic, NoReturn, TypeVar
 
 from hpf import _native, _ranks
 from hpf._arguments import At, Path, Size, StorageOptions, at_text, locate
 from hpf._history import log
+from hpf._jobs import warn
 
 Item = TypeVar("Item")
 _Batch = TypeVar("_Batch")
+
+# Other loaders count their buffers in samples, of which few would take this many.
+_LIKE_A_COUNT = 100_000
 
 _USE_OUR_LOADER = "use hpf.torch.DataLoader(stream, num_workers=...), which shares out each epoch"
 
@@ -24,14 +28,42 @@ class Pass:
     start: str
     ranks: tuple[int, int, int]
     """The rank, the world size and the workers."""
+    meeting: _ranks.Meeting
+    number: int
     consumed: int = 0
     is_over: bool = False
 
-    def count(self, batches: Iterable[_Batch]) -> Iterator[_Batch]:
-        for batch in batches:
-            self.consumed += 1
-            yield batch
-        self.is_over = True
+    @property
+    def name(self) -> str:
+        return f"{self.number}-{json.loads(self.start)['epoch']}"
+
+    def check_in_step(self) -> None:
+        if self.ranks[1] > 1:
+            self.meeting.check_in_step(self.name, self.consumed)
+
+
+class Loop(Iterator[_Batch]):
+    """Counts the batches of a pass. Unlike a generator, it never passes an error off as the end."""
+
+    def __init__(self, current: Pass, batches: Iterator[_Batch]) -> None:
+        self._pass, self._batches, self._has_failed = current, batches, False
+
+    def __next__(self) -> _Batch:
+        if self._has_failed:
+            raise RuntimeError("this loop has ended at an error; resume from `state_dict()`")
+        self._has_failed = True
+        try:
+            batch = next(self._batches)
+        except StopIteration:
+            self._pass.check_in_step()
+            self._pass.is_over, self._has_failed = True, False
+            raise
+        self._pass.consumed += 1
+        # At the powers of two, which is soon enough and costs next to nothing.
+        if self._pass.consumed > 1 and self._pass.consumed.bit_count() == 1:
+            self._pass.check_in_step()
+        self._has_failed = False
+        return batch
 
 
 class Stream(Generic[Item]):
@@ -67,10 +99,15 @@ class Stream(Generic[Item]):
         self._native = _native.Stream(self._location, self._at, selection, *self._options)
         if rank is not None and world_size is not None:
             _ranks.find(rank, world_size)
+        if shuffle and isinstance(buffer_size, int) and buffer_size <= _LIKE_A_COUNT:
+            warn([f"buffer_size is in bytes, not samples, so {buffer_size} will hardly shuffle"])
         # Each machine may have its own copy, in another folder.
         name = os.path.basename(self._location.url.rstrip("/"))
-        self._meeting = _ranks.Meeting((name, self._at, selection, world_size))
-        self._has_met = self._has_begun = self._is_restored = False
+        self._meeting = _ranks.Meeting(
+            (name, self._at, selection, world_size), (shuffle, buffer_size)
+        )
+        self._passes = 0
+        self._has_met = self._is_restored = False
         self._next = self._native.start(0, None)
         self._pass: Pass | None = None
 
@@ -87,7 +124,7 @@ class Stream(Generic[Item]):
 
     @property
     def epoch(self) -> int:
-        """The number of the epoch that is under way, or else of the next. The first is 0."""
+        """The number of the epoch that is unfinished, or else of the next. The first is 0."""
         return int(json.loads(self._state())["epoch"])
 
     def set_epoch(self, epoch: int) -> None:
@@ -118,7 +155,7 @@ class Stream(Generic[Item]):
         if data and data.get_worker_info():
             raise RuntimeError(f"each worker would repeat the whole stream; {_USE_OUR_LOADER}")
         current = self._begin(workers=1)
-        return current.count(self._native.batches(current.start, current.ranks, self._transform))
+        return Loop(current, self._native.batches(current.start, current.ranks, self._transform))
 
     def __getitem__(self, index: object) -> NoReturn:
         raise TypeError(f"a stream has no positions; loop over it, or {_USE_OUR_LOADER}")
@@ -137,10 +174,13 @@ class Stream(Generic[Item]):
         rank, world_size = self._meet()
         start = self._next if self._pass is None else self._after(self._pass)
         ranks = (rank, world_size, workers)
-        if world_size > 1 and not self._has_begun:
+        if world_size > 1:
             # The state after a first batch has all that the order depends on.
             self._meeting.check_equal(self._native.advance(start, ranks, 1))
-        self._pass, self._has_begun = Pass(start, ranks), True
+            if self._pass is not None and not self._pass.is_over:
+                self._meeting.leave(self._pass.name, self._pass.consumed)
+        self._passes += 1
+        self._pass = Pass(start, ranks, self._meeting, self._passes)
         return self._pass
 
     def _meet(self) -> tuple[int, int]:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import torch.utils.data
 
 from hpf import Stream, _native
+from hpf._stream import Loop
 
 __all__ = ["DataLoader"]
 
@@ -71,8 +72,8 @@ class DataLoader:
             # PyTorch would add nothing but its time, which for small files is a good part of all.
             collate = self._worker.collate
             batches = self._native.batches(current.start, current.ranks, self.dataset._transform)
-            return current.count(collate(batch) for batch in batches)
-        return current.count(self._guard(iter(self._loader), self._tasks.first))
+            return Loop(current, (collate(batch) for batch in batches))
+        return Loop(current, self._guard(iter(self._loader), self._tasks.first))
 
     def _make_loader(self) -> None:
         self._native = self.dataset._native

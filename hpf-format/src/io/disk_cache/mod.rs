@@ -7,10 +7,10 @@
 mod segment;
 mod space;
 
-use std::fs::{self, DirBuilder};
+use std::fs::{self, DirBuilder, Permissions};
 use std::io;
 use std::ops::Range;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -27,8 +27,8 @@ const REQUESTS_AT_ONCE: usize = 8;
 
 /// A folder in which readers keep what they fetch; see [`Archive::with_disk_cache`].
 ///
-/// Any number of processes can share one. When it is full, other archives' bytes make room, and
-/// those of the same archive stay: in a shuffled epoch, nothing newer would be any more use.
+/// Any number of processes can share one. When it is full, only what has not been wanted for some
+/// time makes room: in a shuffled epoch, nothing newer would be any more use.
 ///
 /// [`Archive::with_disk_cache`]: crate::Archive::with_disk_cache
 #[derive(Clone, Debug)]
@@ -36,16 +36,22 @@ pub struct DiskCache(Arc<Space>);
 
 impl DiskCache {
     /// A cache of at most `size` bytes, in a folder of this user's own that it makes in `folder`.
-    pub fn new(folder: impl AsRef<Path>, size: u64) -> Result<Self> {
+    ///
+    /// The cache remembers its size, which is at first 10 GiB.
+    pub fn new(folder: impl AsRef<Path>, size: Option<u64>) -> Result<Self> {
         let user = nix::unistd::geteuid().as_raw();
         let own = folder.as_ref().join(format!("hpf-{user}"));
         let failed = |error| Error::io(escape_path(&own), "keep a cache in it", error);
         let made = fs::create_dir_all(folder).and_then(|()| make_private(&own));
         match made.and_then(|()| fs::symlink_metadata(&own)) {
-            Ok(it) if it.is_dir() && it.uid() == user && it.mode() % 0o100 == 0 => {}
+            Ok(it) if it.is_dir() && it.uid() == user => {
+                // Kubernetes, for one, opens all of a volume to a group.
+                if it.mode() % 0o100 != 0 {
+                    fs::set_permissions(&own, Permissions::from_mode(0o700)).map_err(failed)?;
+                }
+            }
             Ok(_) => {
-                let reason = "it is not a folder that is closed to all but this user";
-                return Err(failed(io::Error::other(reason)).with_hint("remove it"));
+                return Err(failed(io::Error::other("it is not this user's folder; remove it")));
             }
             Err(error) if is_full(&error) => {}
             Err(error) => return Err(failed(error)),

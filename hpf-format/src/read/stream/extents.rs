@@ -4,6 +4,7 @@
 //! its count. Only a link or a reference needs a name here.
 
 use crate::format::{Fields, Put};
+use crate::io::MAX_GAP;
 use crate::name::shared_len;
 
 /// Records that follow each other in a part.
@@ -41,6 +42,8 @@ pub(super) struct ExtentWriter {
     before: Before,
     /// A run that the next file may lengthen.
     open: Option<Extent>,
+    /// The bytes between extents that are so close that one request reads both.
+    pub(super) gaps: u64,
 }
 
 impl ExtentWriter {
@@ -55,6 +58,9 @@ impl ExtentWriter {
             return;
         }
         self.close();
+        let end = self.before.ends.iter().find(|&&(part, end)| part == extent.part && end > 0);
+        let gap = end.and_then(|(_, end)| extent.offset.checked_sub(*end));
+        self.gaps += gap.filter(|&gap| gap <= MAX_GAP).unwrap_or(0);
         match name {
             Some(_) => self.write(extent, name),
             None => self.open = Some(extent),
@@ -65,7 +71,7 @@ impl ExtentWriter {
     pub(super) fn finish(&mut self, out: &mut Vec<u8>) {
         self.close();
         out.append(&mut self.bytes);
-        self.before = Before::default();
+        (self.before, self.gaps) = Default::default();
     }
 
     fn close(&mut self) {

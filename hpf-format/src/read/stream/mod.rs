@@ -29,7 +29,7 @@ use self::state::Layout;
 pub use self::state::StreamState;
 use super::{Reader, Selection, bad_ticket};
 use crate::format::{Fields, Put};
-use crate::{Archive, At, Cause, Result};
+use crate::{Archive, At, Cause, Error, ErrorKind, Result};
 
 /// Options for a [`Stream`]. All ranks must have the same.
 #[derive(Clone, Debug)]
@@ -176,8 +176,9 @@ impl Stream {
         let mut restored = self.clone();
         if state.is_of_other_generation(self)? {
             let at = At::Generation(state.generation());
-            restored.reader = Reader::open_at(self.reader.archive(), &at).map_err(|error| {
-                error.with_hint("a state resumes only on its own data; go on from an epoch's start")
+            let reopened = Reader::open_at(self.reader.archive(), &at);
+            restored.reader = reopened.or_else(|error| {
+                error.unless_missing()?.ok_or_else(|| state.refusal_as_gone(self))
             })?;
         }
         restored.range_limit = state.range_limit().unwrap_or(self.range_limit);
@@ -232,7 +233,12 @@ impl Stream {
     ///
     /// Ranks that adopt one ticket read the same data, and need not each read the catalog.
     pub fn adopt(&self, ticket: &[u8]) -> Result<Self> {
-        let other = Self::resume(self.reader.archive(), ticket)?;
+        let archive = self.reader.archive();
+        let other = Self::resume(archive, ticket).map_err(|error| match error.kind() {
+            ErrorKind::Conflict => Error::conflict(archive, "another rank has another archive")
+                .with_hint("give all ranks one archive, or copies of one; packing twice makes two"),
+            _ => error,
+        })?;
         let (options, start) = (self.options.clone(), other.start(0));
         start.is_of_other_generation(self).map(|_| Self { options, ..other })
     }

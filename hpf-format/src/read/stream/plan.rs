@@ -82,7 +82,7 @@ impl Plan {
             if *is_last == 1 {
                 range.add_fragment(&fragment);
                 fragment.clear();
-                if range.memory >= target {
+                if range.peak() >= target {
                     plan.end_range(&mut range);
                 }
             }
@@ -94,8 +94,8 @@ impl Plan {
 
     fn end_range(&mut self, range: &mut Gathered) {
         if range.samples > 0 {
+            let (samples, memory) = (range.samples as u32, range.peak());
             range.extents.finish(&mut self.extents);
-            let (samples, memory) = (range.samples as u32, range.memory);
             self.ranges.push(SampleRange { samples, memory, end: self.extents.len() });
             (range.samples, range.memory) = (0, 0);
         }
@@ -134,6 +134,11 @@ impl Plan {
 }
 
 impl Gathered {
+    /// The memory that reading these takes. Of a sparse selection, most is for what lies between.
+    fn peak(&self) -> u64 {
+        self.memory + self.extents.gaps
+    }
+
     fn add_fragment(&mut self, fragment: &[u8]) {
         let mut fields = Fields(fragment);
         let [samples, memory] = fields.varints().unwrap_or_default();
@@ -184,7 +189,7 @@ impl Scan {
         };
         let Extent { part, offset, len, .. } = self.parts.extent(largest.location)?;
         let is_near = part == self.end.0 && offset.wrapping_sub(self.end.1) < MIN_RANGE;
-        if self.fragment.memory >= MIN_RANGE || self.sorts && !is_near {
+        if self.fragment.peak() >= MIN_RANGE || self.sorts && !is_near {
             self.end_fragment()?;
         }
         if self.fragment.samples == 0 && self.sorts {
@@ -201,11 +206,11 @@ impl Scan {
     }
 
     fn end_fragment(&mut self) -> Result<()> {
+        self.memory += self.fragment.peak();
         let Gathered { extents, samples, memory } = &mut self.fragment;
         self.encoded.clear();
         self.encoded.put_varints([*samples, *memory]);
         extents.finish(&mut self.encoded);
-        self.memory += *memory;
         (*samples, *memory) = (0, 0);
         let mut pieces = self.encoded.chunks(MAX_VALUE_LEN).peekable();
         while let Some(piece) = pieces.next() {

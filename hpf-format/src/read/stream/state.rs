@@ -138,6 +138,11 @@ impl StreamState {
         Err(refusal(stream, problem))
     }
 
+    pub(super) fn refusal_as_gone(&self, stream: &Stream) -> Error {
+        let problem = format!("is of generation {}, which is no longer kept", self.generation);
+        refusal(stream, &problem).with_hint("load no state, and set the epoch to go on from")
+    }
+
     pub(super) fn check(&self, stream: &Stream) -> Result<()> {
         if self.is_of_other_generation(stream)? {
             return Err(refusal(stream, "is of files that have changed since"));
