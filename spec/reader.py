@@ -10,6 +10,7 @@ import os
 import re
 import struct
 import sys
+import tempfile
 from bisect import bisect_right
 from collections.abc import Container, Iterator
 from pathlib import Path
@@ -454,10 +455,34 @@ def newest_manifest(folder: Path) -> tuple[int, Cursor]:
     return generation, manifest
 
 
+def unbundle(bundle: Path, folder: Path) -> Path:
+    """Lay the files of a bundle out as an archive in `folder` (bundle.md)."""
+    start = Cursor(read(bundle, 0, 10))
+    require(start.take(4) == b"HPFB" and start.uint(2) == 1, "not a bundle of a known version")
+    offset = start.uint(4)
+    require(offset <= 2**26, "the header is too long")
+    c = checked(read(bundle, 0, offset), 0, "the header")
+    c.take(10)
+    manifest = c.string()
+    files = {f"manifests/{Cursor(manifest[38:]).varint():020}.manifest": manifest}
+    for _ in range(c.varint(2**20 + 2)):
+        kind, (stem, _salt), length = c.varint(2), c.file_id(), c.varint(2**43)
+        files[f"data/{stem}.{('part', 'parts', 'layer')[kind]}"] = read(bundle, offset, length)
+        offset += length
+    require(bundle.stat().st_size == offset + 4, "the bundle has the wrong length")
+    for name, content in files.items():
+        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).write_bytes(content)
+    return folder
+
+
 class Archive:
     """The generation that was the newest when this was made."""
 
     def __init__(self, path: Path) -> None:
+        if path.is_file():
+            self.folder = tempfile.TemporaryDirectory()
+            path = unbundle(path, Path(self.folder.name))
         self.generation, c = newest_manifest(path / "manifests")
         self.version = c.uint(2)
         require(self.version in VERSIONS and c.uint(4) == 0, "unknown version or read feature")

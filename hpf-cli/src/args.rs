@@ -10,7 +10,7 @@ use std::str::FromStr;
 use bytesize::ByteSize;
 use clap::{Args, value_parser};
 use hpf_format::name::escape;
-use hpf_format::{Archive, At, Reader, Source, WriterOptions};
+use hpf_format::{Archive, At, Pattern, Reader, Source, WriterOptions};
 
 use crate::failure::{Failure, Result};
 use crate::local_path::local;
@@ -25,8 +25,7 @@ pub(crate) struct Location {
 
 impl Location {
     pub(crate) fn archive(&self) -> Result<Archive> {
-        let store = hpf_remote::store(&self.archive).map_err(|error| bad_location(&error))?;
-        Ok(Archive::new(stats::watch(store)).with_interrupt(crate::signals::INTERRUPT.clone()))
+        archive(&self.archive)
     }
 
     /// Refuses an output file that is not local, or would lie among the archive's own.
@@ -41,6 +40,46 @@ impl Location {
             _ => Ok(output),
         }
     }
+}
+
+pub(crate) fn archive(location: &Path) -> Result<Archive> {
+    let store = hpf_remote::store(location).map_err(|error| bad_location(&error))?;
+    Ok(Archive::new(stats::watch(store)).with_interrupt(crate::signals::INTERRUPT.clone()))
+}
+
+/// An archive to commit to.
+#[derive(Args)]
+pub(crate) struct Changing {
+    #[command(flatten)]
+    location: Location,
+    #[command(flatten)]
+    message: Message,
+}
+
+impl Changing {
+    pub(crate) fn archive(&self) -> Result<Archive> {
+        self.message.on(self.location.archive()?)
+    }
+}
+
+#[derive(Args)]
+pub(crate) struct Message {
+    /// Say why, in the log
+    #[arg(short, long, value_name = "TEXT", display_order = 850, allow_hyphen_values = true)]
+    message: Option<String>,
+}
+
+impl Message {
+    pub(crate) fn on(&self, archive: Archive) -> Result<Archive> {
+        Ok(archive.with_message(self.message.as_deref().unwrap_or_default())?)
+    }
+}
+
+#[derive(Args)]
+pub(crate) struct Globs {
+    /// Take only what matches, as in .gitignore; may be repeated
+    #[arg(long, value_name = "GLOB", value_parser = parsed::<Pattern>)]
+    pub(crate) glob: Vec<Pattern>,
 }
 
 /// The path that `location` is or names, unless it is on a server.
@@ -67,8 +106,8 @@ pub(crate) fn bad_location(error: &io::Error) -> Failure {
 pub(crate) struct Reading {
     #[command(flatten)]
     pub(crate) location: Location,
-    /// Use this generation or tag instead of the newest generation
-    #[arg(long, value_name = "GENERATION|TAG", display_order = 800)]
+    /// Use this generation, tag, or date or time in UTC instead of the newest generation
+    #[arg(long, value_name = "GENERATION|TAG|TIME", display_order = 800)]
     pub(crate) at: Option<At>,
 }
 

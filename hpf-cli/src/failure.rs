@@ -9,6 +9,8 @@ pub(crate) type Result<T = ()> = std::result::Result<T, Failure>;
 pub(crate) enum Failure {
     /// Whoever read our output has seen enough, which is no error.
     ClosedPipe,
+    /// `diff --exit-code` has found some, and has said all that there is to say.
+    Differences,
     Error {
         status: u8,
         message: String,

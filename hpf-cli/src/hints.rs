@@ -26,10 +26,16 @@ pub(crate) fn hint(error: &Error) -> Option<&str> {
             "the archive comes first on the command line; a new one needs a new or empty folder"
         }
         Cause::Damaged { source: NoManifests | LostManifest { .. }, .. } => {
-            "put that back from a copy of the archive, or else run `hpf repair`"
+            "run `hpf repair`, with `--from COPY` if you have a copy of the archive"
         }
         Cause::Damaged { .. } => {
-            "`hpf verify` lists all damage; put those files back from a copy, or else run `hpf repair`"
+            "`hpf verify` lists all damage; run `hpf repair`, with `--from COPY` if you have a copy"
+        }
+        Cause::ReadOnlyBundle { .. } => {
+            "`hpf sync BUNDLE FOLDER` makes an archive of it that can be changed"
+        }
+        Cause::SourceHasLosses { .. } => {
+            "take those back with `hpf import ARCHIVE COPY --glob /NAME`, then sync with --accept-loss"
         }
         Cause::NoEntry { .. } => {
             "names are exact and start at the archive's root; `hpf ls` lists them"

@@ -21,6 +21,7 @@ Locations:
   dfs://HOST:PORT/PATH   on the file system of `hpf dfs`, with HPF_DFS_TOKEN if that has one
   s3://BUCKET/PATH       with AWS_ACCESS_KEY_ID, AWS_REGION, AWS_ENDPOINT_URL, AWS_PROFILE and so on
   hdfs://HOST:PORT/PATH  with HADOOP_CONF_DIR, also hdfs://SERVICE/PATH and hdfs:///PATH
+  https://HOST/PATH      a file that `hpf bundle` made, for reading; it can also be at any of the above
 
 Exit status:
   0  done

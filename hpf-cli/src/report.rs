@@ -83,9 +83,8 @@ impl Report {
         }
     }
 
-    /// Gives a commit's warnings, then `what` it did and the generation that this made.
-    pub(crate) fn committed(&mut self, commit: &Commit, what: impl Display) {
-        for warning in &commit.warnings {
+    pub(crate) fn warn(&self, warnings: &[hpf_format::Error]) {
+        for warning in warnings {
             let preface = match warning.cause() {
                 Cause::MoreOpenThanSource { .. } => "",
                 _ => "the commit is safe, but tidying up failed: ",
@@ -93,6 +92,11 @@ impl Report {
             self.line(format_args!("warning: {preface}{warning}"));
             hints::hint(warning).inspect(|hint| self.line(format_args!("hint: {hint}")));
         }
+    }
+
+    /// Gives a commit's warnings, then `what` it did and the generation that this made.
+    pub(crate) fn committed(&mut self, commit: &Commit, what: impl Display) {
+        self.warn(&commit.warnings);
         let state =
             if commit.is_new { "generation" } else { "nothing to commit, still generation" };
         self.summary(format_args!("{what} ({state} {})", commit.generation));
@@ -124,6 +128,7 @@ impl Report {
         match result {
             Ok(()) if self.skipped > 0 => ExitCode::from(3),
             Ok(()) | Err(Failure::ClosedPipe) => ExitCode::SUCCESS,
+            Err(Failure::Differences) => ExitCode::FAILURE,
             Err(Failure::Error { status, message, hint }) => {
                 self.line(format_args!("error: {message}"));
                 if let Some(hint) = hint {
@@ -135,7 +140,7 @@ impl Report {
         }
     }
 
-    fn clear_bar(&mut self) {
+    pub(crate) fn clear_bar(&mut self) {
         if let Some(bar) = self.bar.take() {
             bar.finish_and_clear();
         }

@@ -36,6 +36,7 @@ enum Format {
     Tar,
     Zip,
     Sequence,
+    Bundle,
     Compressed(Codec),
     /// It may still be a zip after a program or a script.
     Unknown,
@@ -50,16 +51,26 @@ pub(crate) struct Parser<'a> {
     pub(crate) visitor: &'a mut dyn Visitor,
 }
 
+/// What has become of an input.
+#[derive(PartialEq, Eq)]
+pub(crate) enum Parsed {
+    Visited,
+    /// It is an hpf archive, which has to be opened as one.
+    IsArchive,
+}
+
 impl Parser<'_> {
-    pub(crate) fn parse(&mut self, input: Opened) -> io::Result<()> {
+    pub(crate) fn parse(&mut self, input: Opened) -> io::Result<Parsed> {
         match input {
-            Opened::Folder(folder) => self.folder(&folder),
+            Opened::Folder(folder) => return self.folder(&folder),
             Opened::Stream(stream) => self.stream(stream, true),
             Opened::File(blob) => match format_of(&blob.read(0..blob.len.min(BLOCK as u64))?)? {
+                Format::Bundle => return Ok(Parsed::IsArchive),
                 Format::Zip | Format::Unknown => zip::read(&blob, self.encoding, self.visitor),
                 _ => self.stream(blob.stream(), true),
             },
         }
+        .map(|()| Parsed::Visited)
     }
 
     /// Only one layer of compression is undone, so that no input can ask for endless decoders.
@@ -80,6 +91,10 @@ impl Parser<'_> {
                 tar::read::read(&mut source, self.allow_unfinished, self.xattrs, self.visitor)
             }
             Format::Sequence => sequence::read(&mut source, self.visitor),
+            Format::Bundle => Err(refused(
+                "it is a bundle, which cannot be read as a stream",
+                "give the path or URL of the bundle itself",
+            )),
             Format::Zip | Format::Unknown => {
                 zip::read(&self.spool(source)?, self.encoding, self.visitor)
             }
@@ -104,10 +119,17 @@ impl Parser<'_> {
         Blob::local(file, "a temporary file", &Progress::default())
     }
 
-    fn folder(&mut self, folder: &Folder) -> io::Result<()> {
+    fn folder(&mut self, folder: &Folder) -> io::Result<Parsed> {
         const TELLING: [&str; 6] = ["_index", "names", "part-0", "data", "index", "manifests/"];
         let mut has = [false; TELLING.len()];
-        for name in folder.names()? {
+        let names = match folder.names() {
+            // A store that is one file, as on a web server.
+            Err(error) if error.kind() == io::ErrorKind::NotADirectory => {
+                return Ok(Parsed::IsArchive);
+            }
+            names => names?,
+        };
+        for name in names {
             let name = name?;
             has.iter_mut().zip(TELLING).for_each(|(has, telling)| *has |= name == telling);
         }
@@ -117,15 +139,13 @@ impl Parser<'_> {
             [.., true, true, _] => {
                 sequence::read(&mut ReadAhead::new(folder.open("data")?.stream())?, self.visitor)
             }
-            [.., true] => Err(refused(
-                "it is an hpf archive already",
-                "to merge it into another, pipe `hpf export` to `hpf import ARCHIVE -`",
-            )),
+            [.., true] => return Ok(Parsed::IsArchive),
             _ => Err(refused(
-                "it is a folder, but not a HAR, a MapFile or a Java HPF archive",
+                "it is a folder, but not a HAR, a MapFile, a Java HPF archive or an hpf archive",
                 "name the files in it to import them, or use `hpf pack` to store them as they are",
             )),
         }
+        .map(|()| Parsed::Visited)
     }
 }
 
@@ -152,6 +172,7 @@ fn format_of(head: &[u8]) -> io::Result<Format> {
         (_, Some(codec)) => Format::Compressed(codec),
         ([b'P', b'K', 3, 4, ..] | [b'P', b'K', 5, 6, ..], _) => Format::Zip,
         ([b'S', b'E', b'Q', ..=31, ..], _) => Format::Sequence,
+        ([b'H', b'P', b'F', b'B', _, 0, ..], _) => Format::Bundle,
         _ if header.has_magic() || (header.is_empty() && head.len() >= BLOCK) => Format::Tar,
         _ => Format::Unknown,
     })

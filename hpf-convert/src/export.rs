@@ -7,11 +7,9 @@ use std::io::{self, BufRead, Read, Write};
 
 use hpf_format::name::{self, escape};
 use hpf_format::store::Audience;
-use hpf_format::{
-    Archive, EntryReader, Error, ErrorKind, Event, Kind, Node, Reader, Result, SpillLog, SpillMap,
-    Tree,
-};
+use hpf_format::{EntryReader, Error, ErrorKind, Event, Kind, Node, Pattern, Reader, Result, Tree};
 
+use crate::hard_links::FirstNames;
 use crate::tar::write::{Heading, TarWriter};
 
 /// The set-user-id and set-group-id bits.
@@ -43,6 +41,8 @@ pub struct Export {
     ///
     /// The folders above them are written too, so that tar makes those with their stored modes.
     pub paths: Vec<Vec<u8>>,
+    /// If there are any, write only what one of these matches, and what is in a folder that does.
+    pub patterns: Vec<Pattern>,
     /// Leave out extended attributes.
     pub no_xattrs: bool,
 }
@@ -72,7 +72,8 @@ impl Export {
         mut on_event: impl FnMut(Event<'_>),
     ) -> io::Result<Exported> {
         let tree = reader.tree();
-        let (total, nodes) = (tree.size_of(&self.paths)?, tree.walk_all(&self.paths)?);
+        let total = tree.size_of_selection(&self.paths, &self.patterns)?;
+        let nodes = tree.select(&self.paths, &self.patterns)?;
         let (mut tar, mut exported) = (TarWriter::new(out), Exported::default());
         let mut first_names = FirstNames::new(reader.archive());
         for node in tree.prefetch(nodes, |node| node.kind() != Kind::Folder) {
@@ -126,30 +127,6 @@ impl Export {
         }
         tar.finish()?;
         Ok(exported)
-    }
-}
-
-/// The name under which each file that has several was written.
-struct FirstNames {
-    positions: SpillMap<1>,
-    names: SpillLog,
-}
-
-impl FirstNames {
-    fn new(archive: &Archive) -> Self {
-        Self { positions: archive.spill_map(), names: archive.spill_log() }
-    }
-
-    fn get(&self, node: &Node) -> Result<Option<Vec<u8>>> {
-        let Some(id) = node.file_id() else { return Ok(None) };
-        let Some([position]) = self.positions.get(&id.to_le_bytes())? else { return Ok(None) };
-        let mut name = Vec::new();
-        self.names.read(position, &mut name).map(|_| Some(name))
-    }
-
-    fn insert(&mut self, node: &Node) -> Result<()> {
-        let Some(id) = node.file_id() else { return Ok(()) };
-        self.positions.insert(&id.to_le_bytes(), [self.names.push(node.name())?])
     }
 }
 

@@ -1,6 +1,6 @@
 //! Moves data between hpf archives and the formats that it already sits in.
 //!
-//! - [`Import`] reads tars, zips, HARs, SequenceFiles, MapFiles and Java HPF archives.
+//! - [`Import`] reads tars, zips, HARs, SequenceFiles, MapFiles, Java HPF archives and hpf's own.
 //! - [`Export`] writes a tar.
 //! - [`Localize`] extracts the builds of files that suit one operating system.
 
@@ -9,6 +9,8 @@ mod encoding;
 mod export;
 mod fault;
 mod hadoop;
+mod hard_links;
+mod hpf;
 mod import;
 mod limits;
 mod localize;

@@ -18,7 +18,9 @@
 //! - [`Reader`] gets, streams and lists; [`Writer`] puts, removes and commits.
 //! - [`Tree`] shows the names as folders, and [`Dataset`] gets files by position.
 //! - [`Pack`] and [`Extract`] move whole folders in and out, on every core.
-//! - [`Archive`] has the history, and moves, copies, verifies, repairs and compacts.
+//! - [`Archive`] has the history, and moves, copies, verifies, repairs, compacts and syncs.
+//! - [`Diff`] compares generations, [`Bundle`] makes one file of one, and [`StagedChanges`] join the
+//!   work of many writers in one commit.
 //! - [`store`] is where the files live; a path means the local disk.
 
 #[cfg(not(all(unix, target_pointer_width = "64")))]
@@ -56,6 +58,7 @@ pub use format::totals::Changes;
 pub use history::{At, Commit, Generation};
 pub use io::Archive;
 pub use ops::compact::{CompactOptions, Compaction};
+pub use ops::copy::{Bundle, SyncOptions, Synced};
 pub use ops::erase::{Erase, Erased};
 pub use ops::event::{Action, Damage, Event};
 pub use ops::extract::{Draft, Extract, Extracted, LocalOwners, Renamed};
@@ -63,7 +66,7 @@ pub use ops::pack::{OutsideLinks, Pack};
 pub use ops::repair::RepairOptions;
 pub use ops::repair_note::RepairNote;
 pub use ops::verify::{Verification, VerifyOptions};
-pub use read::{Dataset, EntryReader, List, Located, Reader, Tree, Walk};
-pub use snapshot::{Fetched, Info, Node};
+pub use read::{Dataset, EntryReader, List, Located, Matches, Reader, Tree, Walk};
+pub use snapshot::{Change, Diff, Difference, Fetched, Info, Node};
 pub use spill::{SpillLog, SpillMap};
-pub use write::{Content, Source, Writer, WriterOptions};
+pub use write::{CommitOptions, Content, Source, StagedChanges, Writer, WriterOptions};

@@ -68,6 +68,10 @@ impl Config {
 
     /// Like [`store`](crate::store), with these settings.
     pub fn store(&self, location: impl AsRef<OsStr>) -> io::Result<Arc<dyn Store>> {
+        #[cfg(feature = "web")]
+        if crate::web::is_web(location.as_ref()) {
+            return crate::web::store(location.as_ref(), self);
+        }
         match local_path(location.as_ref())? {
             Some(path) => Ok(Arc::new(LocalStore::new(path))),
             None => crate::open(&Url::parse(location.as_ref())?, self),
@@ -81,6 +85,10 @@ impl Config {
 
     /// Like [`source`](crate::source), with these settings.
     pub fn source(&self, location: impl AsRef<OsStr>) -> io::Result<(Arc<dyn Store>, String)> {
+        #[cfg(feature = "web")]
+        if crate::web::is_web(location.as_ref()) {
+            return Ok((self.store(location)?, String::new()));
+        }
         let Some(path) = local_path(location.as_ref())? else {
             let (parent, name) = Url::parse(location.as_ref())?.split_last();
             return Ok((crate::open(&parent, self)?, name));

@@ -11,6 +11,7 @@
 //! | location | cargo feature | settings |
 //! | --- | --- | --- |
 //! | a path, or `file:///path` | | |
+//! | `https://host/path` or `http://`, for reading a bundle | `web` | |
 //! | `s3://bucket/path`, or `s3a://` or `s3n://` | `s3` | `AWS_*` and the profiles in `~/.aws` |
 //! | `hdfs://host:port/path`, `hdfs://service/path`, `hdfs:///path` | `hdfs` | `HADOOP_CONF_DIR` |
 //!
@@ -33,6 +34,8 @@ mod s3;
 #[doc(hidden)]
 pub mod testing;
 mod url;
+#[cfg(feature = "web")]
+mod web;
 
 use std::ffi::OsStr;
 use std::io;
@@ -80,6 +83,7 @@ fn open(url: &Url, config: &Config) -> io::Result<Arc<dyn Store>> {
         "s3" | "s3a" | "s3n" => Err(left_out("s3")),
         #[allow(unreachable_patterns)]
         "hdfs" => Err(left_out("hdfs")),
+        "http" | "https" => Err(invalid("http://...", "this build lacks the `web` feature")),
         // The rest is not shown, since a signed link has its secret there.
         other => Err(invalid(format_args!("{other}://..."), "this kind of URL is not supported")),
     }

@@ -3,7 +3,7 @@ use std::time::Duration;
 use bytesize::ByteSize;
 use hpf_format::CompactOptions;
 
-use crate::args::{Location, Threads};
+use crate::args::{Changing, Threads};
 use crate::failure::Result;
 use crate::report::Report;
 
@@ -14,7 +14,7 @@ use crate::report::Report;
 #[derive(clap::Args)]
 pub(crate) struct Args {
     #[command(flatten)]
-    location: Location,
+    location: Changing,
     /// Merge to one layer and reclaim every dead byte, however much has to be rewritten
     #[arg(long)]
     full: bool,

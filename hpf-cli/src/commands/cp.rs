@@ -3,7 +3,7 @@ use std::os::unix::ffi::OsStrExt;
 
 use hpf_format::At;
 
-use crate::args::Location;
+use crate::args::Changing;
 use crate::failure::Result;
 use crate::report::Report;
 
@@ -14,13 +14,13 @@ use crate::report::Report;
 #[derive(clap::Args)]
 pub(crate) struct Args {
     #[command(flatten)]
-    location: Location,
+    location: Changing,
     /// The file, link or folder to copy
     from: OsString,
     /// The copy's name or, with a slash at the end, the folder to put it in
     to: OsString,
-    /// Take FROM from this generation or tag
-    #[arg(long, value_name = "GENERATION|TAG")]
+    /// Take FROM from this generation, tag, or date or time in UTC
+    #[arg(long, value_name = "GENERATION|TAG|TIME")]
     at: Option<At>,
     /// Folders are always copied whole, but fingers type this
     #[arg(short, short_alias = 'R', long, hide = true)]

@@ -1,7 +1,7 @@
 use bytesize::ByteSize;
 use hpf_format::{Cause, Erase, Event, Pattern};
 
-use crate::args::{self, Location, Names, Threads};
+use crate::args::{self, Changing, Names, Threads};
 use crate::failure::{Failure, Result};
 use crate::output::Output;
 use crate::report::{Report, count};
@@ -17,7 +17,7 @@ const OUT_OF_REACH: &str =
 #[command(mut_arg("given", |names| names.required_unless_present("glob")))]
 pub(crate) struct Args {
     #[command(flatten)]
-    location: Location,
+    location: Changing,
     #[command(flatten)]
     names: Names,
     /// Also erase the names that match, as in .gitignore; may be repeated
@@ -72,7 +72,7 @@ impl super::Run for Args {
             Err(Failure::Error { message, .. }) => {
                 report.skip(format_args!("skipped: the list of erased names: {message}"));
             }
-            Ok(()) | Err(Failure::ClosedPipe) => {}
+            _ => {}
         }
 
         report.summary(OUT_OF_REACH);

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use hpf_convert::Export;
 use hpf_format::name::escape;
 
-use crate::args::{Reading, Xattrs};
+use crate::args::{Globs, Reading, Xattrs};
 use crate::failure::{Failure, Result};
 use crate::output::Output;
 use crate::report::Report;
@@ -24,6 +24,8 @@ pub(crate) struct Args {
     /// Export only these entries and what is below them, under their full names
     #[arg(value_name = "PATH")]
     paths: Vec<OsString>,
+    #[command(flatten)]
+    globs: Globs,
     /// Write to FILE, which is replaced only once the tar is complete
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
@@ -44,6 +46,7 @@ impl super::Run for Args {
         }
         let mut export = Export::default();
         export.paths = self.paths.into_iter().map(OsString::into_vec).collect();
+        export.patterns = self.globs.glob;
         export.no_xattrs = self.xattrs.no_xattrs;
         report.start("exporting");
         let exported = out.lend(|out| export.run(&reader, out, |event| report.event(event)))?;

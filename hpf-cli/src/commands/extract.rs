@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use hpf_format::Extract;
 
-use crate::args::{Owners, Reading, Threads, Xattrs};
+use crate::args::{Globs, Owners, Reading, Threads, Xattrs};
 use crate::failure::Result;
 use crate::local_path::local;
 use crate::report::Report;
@@ -19,6 +19,8 @@ pub(crate) struct Args {
     /// Extract only these entries and what is below them, under their full names
     #[arg(value_name = "PATH")]
     paths: Vec<OsString>,
+    #[command(flatten)]
+    globs: Globs,
     /// The folder to extract into, which is made if it is missing
     #[arg(short = 'C', long, value_name = "DIR")]
     directory: PathBuf,
@@ -39,6 +41,7 @@ impl super::Run for Args {
         let reader = self.reading.open()?;
         let mut extract = Extract::default();
         extract.paths = self.paths.into_iter().map(OsString::into_vec).collect();
+        extract.patterns = self.globs.glob;
         extract.overwrite = self.overwrite;
         extract.no_same_owner = self.owners.no_same_owner;
         extract.numeric_owner = self.owners.numeric_owner;

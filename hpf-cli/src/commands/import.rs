@@ -6,24 +6,24 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use hpf_convert::{Encoding, Import, Imported, Input, OnConflict};
-use hpf_format::Pattern;
 use hpf_format::store::Store;
+use hpf_format::{At, Pattern};
 
-use crate::args::{self, Location, Writing, bad_location};
+use crate::args::{self, Changing, Globs, Writing, bad_location};
 use crate::failure::{Failure, Result};
 use crate::name_list::NameList;
 use crate::report::{Report, count};
 use crate::stats;
 
-/// Store the members of tars, zips and Hadoop containers, as one commit
+/// Store the members of tars, zips, Hadoop containers and other archives, as one commit
 ///
 /// Each input is known by its content: a tar (plain, gzip, zstd, bzip2 or xz), a zip, a
-/// SequenceFile, or the folder of a HAR, a MapFile or a Java HPF archive. If any input is cut short
-/// or damaged, nothing is committed. The `._*` files that a Mac adds are left out.
+/// SequenceFile, the folder of a HAR, a MapFile or a Java HPF archive, or an hpf archive or bundle. If
+/// any input is cut short or damaged, nothing is committed. The `._*` files that a Mac adds are left out.
 #[derive(clap::Args)]
 pub(crate) struct Args {
     #[command(flatten)]
-    location: Location,
+    location: Changing,
     /// Paths or URLs to import; `-` is stdin
     #[arg(value_name = "FILE", required_unless_present = "files_from")]
     files: Vec<OsString>,
@@ -39,6 +39,11 @@ pub(crate) struct Args {
     /// Put each input under its own name, less extensions such as .tar.gz
     #[arg(long)]
     with_folder: bool,
+    #[command(flatten)]
+    globs: Globs,
+    /// Take this generation, tag, or date or time in UTC from inputs that are hpf archives
+    #[arg(long, value_name = "GENERATION|TAG|TIME")]
+    at: Option<At>,
     /// Leave out what matches, as in a .gitignore at the top of each input; may be repeated
     #[arg(long, value_name = "GLOB", value_parser = args::parsed::<Pattern>)]
     exclude: Vec<Pattern>,
@@ -74,6 +79,7 @@ impl super::Run for Args {
         let mut import = Import::new(self.inputs()?);
         import.prefix = self.prefix.unwrap_or_default().into_vec();
         import.with_folder = self.with_folder;
+        (import.patterns, import.at) = (self.globs.glob, self.at);
         import.excludes = self.exclude;
         import.encoding = self.encoding;
         import.on_conflict = match self.on_conflict {
@@ -146,6 +152,11 @@ fn input(location: &OsStr, stores: &mut HashMap<String, Arc<dyn Store>>) -> Resu
         return Ok(Input::path(path));
     }
     let (store, name) = hpf_remote::source(location).map_err(|error| bad_location(&error))?;
-    let shared = stores.entry(store.location()).or_insert(store).clone();
+    // What a location shows lacks the query of a link, which may be all that tells two apart.
+    let shared = if name.is_empty() {
+        store
+    } else {
+        stores.entry(store.location()).or_insert(store).clone()
+    };
     Ok(Input::in_store(stats::watch(shared), name))
 }

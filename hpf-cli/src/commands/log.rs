@@ -1,3 +1,6 @@
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStrExt;
+
 use hpf_format::name::escape;
 use hpf_format::{Changes, Generation};
 use serde_json::json;
@@ -12,21 +15,26 @@ use crate::report::Report;
 pub(crate) struct Args {
     #[command(flatten)]
     reading: Reading,
+    /// List only those that changed this file, or anything in this folder, and count only that
+    name: Option<OsString>,
     /// Print a JSON object for each generation, one a line
     #[arg(long)]
     json: bool,
 }
 
 impl super::Run for Args {
-    fn run(self, _: &mut Report) -> Result {
+    fn run(self, report: &mut Report) -> Result {
         let newest =
             if self.reading.at.is_some() { self.reading.open()?.generation() } else { u64::MAX };
-        let log = self.reading.location.archive()?.log()?;
+        let archive = self.reading.location.archive()?;
+        let mut log =
+            self.name.map_or_else(|| archive.log(), |name| archive.log_of(name.as_bytes()))?;
+        log.retain(|line| line.generation <= newest);
         let mut out = Output::stdout()?;
         if !self.json {
             out.line("GENERATION  TIME                  OPERATION    ENTRIES     ADDED  REPLACED   REMOVED  TAGS")?;
         }
-        for line in log.iter().filter(|line| line.generation <= newest) {
+        for line in &log {
             let Generation {
                 generation,
                 entries,
@@ -41,16 +49,28 @@ impl super::Run for Args {
                 out.json(&json!({
                     "generation": generation, "time": time, "operation": operation, "entries": entries,
                     "added": added, "replaced": replaced, "removed": removed, "tags": tags,
+                    "message": line.message, "includes_expired": line.includes_expired,
                 }))?;
             } else {
                 let counts = format!("{entries:>11}{added:>10}{replaced:>10}{removed:>10}");
-                let line = format!(
+                let row = format!(
                     "{generation:>10}  {time}  {operation:<9}{counts}  {}",
                     escape(tags.join(" ").as_bytes())
                 );
-                out.line(line.trim_end())?;
+                out.line(row.trim_end())?;
+                for text in line.message.lines().map(str::trim_end).filter(|text| !text.is_empty())
+                {
+                    out.line(format_args!("{:12}{}", "", escape(text.as_bytes())))?;
+                }
             }
         }
-        out.finish()
+        out.finish()?;
+        for line in log.iter().filter(|line| line.includes_expired && !self.json) {
+            report.summary(format_args!(
+                "note: the generations just before {} have expired, and may be what changed it",
+                line.generation
+            ));
+        }
+        Ok(())
     }
 }

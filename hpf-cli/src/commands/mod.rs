@@ -1,9 +1,11 @@
 //! The subcommands.
 
+mod bundle;
 mod compact;
 mod completions;
 mod cp;
 mod dfs;
+mod diff;
 mod erase;
 mod export;
 mod extract;
@@ -23,6 +25,7 @@ mod put;
 mod repair;
 mod restore;
 mod rm;
+mod sync;
 mod tag;
 mod verify;
 
@@ -50,12 +53,15 @@ pub(crate) enum Command {
     Cp(cp::Args),
     Info(info::Args),
     Log(log::Args),
+    Diff(diff::Args),
     Tag(tag::Args),
     Restore(restore::Args),
     Verify(verify::Args),
     Repair(repair::Args),
     Compact(compact::Args),
     Erase(erase::Args),
+    Sync(sync::Args),
+    Bundle(bundle::Args),
     Import(import::Args),
     Export(export::Args),
     Localize(localize::Args),
@@ -68,10 +74,12 @@ pub(crate) enum Command {
 
 impl Command {
     pub(crate) fn start(self, report: &mut Report) -> Result {
-        use Command::{Compact, Cp, Erase, Extract, Import, Localize, Mv, Pack, Put, Repair, Rm};
+        use Command::{
+            Bundle, Compact, Cp, Erase, Extract, Import, Localize, Mv, Pack, Put, Repair, Rm, Sync,
+        };
         // Ending these on the spot could leave something behind.
         if let Pack(_) | Put(_) | Rm(_) | Import(_) | Compact(_) | Repair(_) | Extract(_)
-        | Localize(_) | Mv(_) | Cp(_) | Erase(_) = self
+        | Localize(_) | Mv(_) | Cp(_) | Erase(_) | Sync(_) | Bundle(_) = self
         {
             crate::signals::interrupt_on_signal()?;
         }

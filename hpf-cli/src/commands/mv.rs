@@ -1,7 +1,7 @@
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 
-use crate::args::Location;
+use crate::args::Changing;
 use crate::failure::Result;
 use crate::report::Report;
 
@@ -12,7 +12,7 @@ use crate::report::Report;
 #[derive(clap::Args)]
 pub(crate) struct Args {
     #[command(flatten)]
-    location: Location,
+    location: Changing,
     /// The file, link or folder to rename
     from: OsString,
     /// Its new name or, with a slash at the end, the folder to move it into

@@ -7,7 +7,7 @@ use std::rc::Rc;
 
 use hpf_format::{Action, Archive, Event, OutsideLinks, Pack, Pattern};
 
-use crate::args::{self, Location, Writing};
+use crate::args::{self, Changing, Writing};
 use crate::failure::Result;
 use crate::name_list::NameList;
 use crate::output::Output;
@@ -20,7 +20,7 @@ use crate::report::Report;
 #[derive(clap::Args)]
 pub(crate) struct Args {
     #[command(flatten)]
-    location: Location,
+    location: Changing,
     /// Files and folders to pack, by their paths or URLs
     #[arg(value_name = "SOURCE", required_unless_present = "files_from")]
     sources: Vec<PathBuf>,

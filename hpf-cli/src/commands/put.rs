@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use hpf_format::Writer;
 use hpf_format::name::{escape, normalize};
 
-use crate::args::{self, Location, Writing};
+use crate::args::{self, Changing, Writing};
 use crate::failure::{Failure, Result};
 use crate::report::Report;
 
@@ -13,7 +13,7 @@ use crate::report::Report;
 #[derive(clap::Args)]
 pub(crate) struct Args {
     #[command(flatten)]
-    location: Location,
+    location: Changing,
     /// The entry's full name
     name: OsString,
     /// The path or URL of the file to store, with its mode and time [default: stdin]

@@ -1,16 +1,21 @@
+use std::path::PathBuf;
+
 use hpf_format::{Event, RepairOptions};
 
-use crate::args::{Location, Threads};
+use crate::args::{self, Changing, Threads};
 use crate::failure::Result;
 use crate::report::Report;
 
 /// Rebuild what is damaged, say what is lost, and delete nothing
 ///
-/// If you have a copy of the archive, put the damaged files back from it instead. The exit status is 3 if anything is or may be lost.
+/// If you have a copy of the archive, give it with --from. The exit status is 3 if anything is or may be lost.
 #[derive(clap::Args)]
 pub(crate) struct Args {
     #[command(flatten)]
-    location: Location,
+    location: Changing,
+    /// First put damaged files back from this copy, by its path or URL
+    #[arg(long, value_name = "COPY")]
+    from: Option<PathBuf>,
     #[command(flatten)]
     threads: Threads,
 }
@@ -19,14 +24,18 @@ impl super::Run for Args {
     fn run(self, report: &mut Report) -> Result {
         let mut options = RepairOptions::default();
         options.threads = self.threads.threads;
-        let mut has_losses = false;
+        options.from = self.from.as_deref().map(args::archive).transpose()?;
+        let (mut has_losses, mut has_mended) = (false, false);
         report.start("repairing");
         let commit = self.location.archive()?.repair(&options, |event| match event {
             Event::Repaired(note) if note.is_loss() => {
                 has_losses = true;
                 report.skip(note);
             }
-            Event::Repaired(note) => report.line(note),
+            Event::Repaired(note) => {
+                has_mended = true;
+                report.line(note);
+            }
             event => report.event(event),
         })?;
         if has_losses {
@@ -34,7 +43,7 @@ impl super::Run for Args {
         }
         report.committed(
             &commit,
-            match (commit.is_new, has_losses) {
+            match (commit.is_new || has_mended, has_losses) {
                 (false, _) => "no damage found",
                 (true, false) => "repaired, and nothing was lost",
                 (true, true) => "repaired, but for what is named above",

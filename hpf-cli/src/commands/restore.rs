@@ -1,6 +1,6 @@
 use hpf_format::At;
 
-use crate::args::Location;
+use crate::args::Changing;
 use crate::failure::Result;
 use crate::report::Report;
 
@@ -10,8 +10,8 @@ use crate::report::Report;
 #[derive(clap::Args)]
 pub(crate) struct Args {
     #[command(flatten)]
-    location: Location,
-    /// A generation or a tag, as `hpf log` lists them
+    location: Changing,
+    /// A generation or a tag, as `hpf log` lists them, or a date or time in UTC
     at: At,
 }
 

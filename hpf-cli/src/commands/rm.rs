@@ -1,10 +1,10 @@
 use std::collections::BTreeSet;
 
 use hpf_format::name::{escape, normalize};
-use hpf_format::{Action, Kind, Node, Reader, Tree, Writer};
+use hpf_format::{Action, Cause, Error, Kind, Node, Pattern, Reader, Tree, Writer};
 
 use super::pack::print_action;
-use crate::args::{Location, Names};
+use crate::args::{self, Changing, Names};
 use crate::failure::{Failure, Result};
 use crate::output::Output;
 use crate::report::{Report, count};
@@ -14,11 +14,15 @@ use crate::report::{Report, count};
 /// They stay in the history, where `hpf restore` finds them, until it expires or is purged.
 /// `hpf erase` removes them from there too.
 #[derive(clap::Args)]
+#[command(mut_arg("given", |names| names.required_unless_present("glob")))]
 pub(crate) struct Args {
     #[command(flatten)]
-    location: Location,
+    location: Changing,
     #[command(flatten)]
     names: Names,
+    /// Also remove the names that match, as in .gitignore; may be repeated
+    #[arg(long, value_name = "GLOB", value_parser = args::parsed::<Pattern>)]
+    glob: Vec<Pattern>,
     /// Remove folders, with everything in them
     #[arg(short, long)]
     recursive: bool,
@@ -43,6 +47,15 @@ impl super::Run for Args {
                 None => drop(paths.insert(normalize(&name)?.into_owned())),
             }
         }
+        for pattern in &self.glob {
+            each_match(&reader, pattern, self.recursive, |node| match &mut writer {
+                Some(writer) => writer.remove(node.name()),
+                None => {
+                    paths.insert(node.name().into());
+                    Ok(())
+                }
+            })?;
+        }
         let Some(mut writer) = writer else {
             let removed = count(plan(reader.tree(), &paths, self.recursive)?, "entry", "entries");
             report.summary(format_args!("{removed} would be removed (dry run)"));
@@ -51,6 +64,39 @@ impl super::Run for Args {
         let commit = writer.commit()?;
         report.committed(&commit, report.counts(commit.changes));
         Ok(())
+    }
+}
+
+/// Visits the entries that `pattern` stands for. It is an error if there is none.
+fn each_match(
+    reader: &Reader,
+    pattern: &Pattern,
+    recursive: bool,
+    mut visit: impl FnMut(&Node) -> hpf_format::Result<()>,
+) -> Result {
+    let (mut has_folders, mut has_entries) = (false, false);
+    for node in reader.tree().select(&[""; 0], std::slice::from_ref(pattern))? {
+        let node = node?;
+        let is_folder = node.kind() == Kind::Folder;
+        has_folders |= is_folder;
+        let is_meant = if recursive {
+            pattern.covers(node.name(), is_folder)
+        } else {
+            !is_folder && pattern.matches(node.name(), false)
+        };
+        if is_meant && node.metadata().is_some() {
+            has_entries = true;
+            visit(&node)?;
+        }
+    }
+    let (archive, pattern) = (reader.archive().to_string(), pattern.to_string());
+    match (has_entries, has_folders) {
+        (true, _) => Ok(()),
+        (_, true) => Err(Failure::new(
+            format!("{archive}: the glob `{pattern}` matches only folders"),
+            "use -r to remove them with everything in them",
+        )),
+        _ => Err(Error::from(Cause::UnmatchedGlob { archive, pattern }).into()),
     }
 }
 

@@ -1,6 +1,6 @@
 use hpf_format::{At, Reader};
 
-use crate::args::Reading;
+use crate::args::{Message, Reading};
 use crate::failure::Result;
 use crate::report::Report;
 
@@ -14,11 +14,14 @@ pub(crate) struct Args {
     /// Remove the tag, and let its generation expire
     #[arg(short, long, conflicts_with = "at")]
     delete: bool,
+    #[command(flatten)]
+    message: Message,
 }
 
 impl super::Run for Args {
     fn run(self, report: &mut Report) -> Result {
-        let (archive, tag) = (self.reading.location.archive()?, At::Tag(self.name.clone()));
+        let (archive, tag) =
+            (self.message.on(self.reading.location.archive()?)?, At::Tag(self.name.clone()));
         if self.delete {
             report.committed(&archive.untag(&self.name)?, format_args!("removed {tag}"));
             return Ok(());

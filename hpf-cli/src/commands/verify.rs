@@ -42,7 +42,7 @@ impl super::Run for Args {
             );
             return Err(Failure::new(
                 format!("{archive}: found damage to {files} and {entries}"),
-                "put those files back from a copy, or else `hpf repair` rebuilds what can be rebuilt",
+                "`hpf repair` rebuilds what can be rebuilt, and with `--from COPY` puts files back from a copy",
             ));
         }
         let generations = count(found.generations, "generation", "generations");

@@ -11,16 +11,19 @@
 mod support;
 
 mod bad_input;
+mod bundle;
 mod compact;
 mod concurrency;
 mod damage;
 mod delete;
 mod dfs;
+mod diff;
 mod erase;
 mod export;
 mod extract;
 mod full_disk;
 mod get;
+mod globs;
 mod growth;
 mod history;
 mod import;
@@ -44,5 +47,8 @@ mod repack;
 mod round_trip;
 mod skips;
 mod staleness;
+mod sync;
 mod terminal;
 mod usage;
+#[cfg(feature = "web")]
+mod web;

@@ -1,29 +1,36 @@
 //! Brings the members of other formats into an archive, as one commit.
 
-mod excludes;
 mod ledger;
 mod notices;
+mod patterns;
 mod sieve;
 mod storing;
 
 use bstr::ByteSlice;
-use hpf_format::{Archive, Commit, Error, ErrorKind, Event, Pattern, Result, WriterOptions, name};
+use hpf_format::{
+    Archive, At, Cause, Commit, Error, ErrorKind, Event, Pattern, Reader, Result, WriterOptions,
+    name,
+};
 
-use self::excludes::Excludes;
+use self::patterns::Patterns;
 use self::sieve::Sieve;
 use self::storing::{Current, Storing};
 use crate::Encoding;
-use crate::detect::Parser;
+use crate::detect::{Parsed, Parser};
 use crate::fault::{explain, unreadable};
+use crate::hpf::Entries;
 use crate::source::{Input, Progress};
 
 /// What `with_folder` takes off the end of a file's name: one of each of these, in turn.
 const EXTENSIONS: [&[&str]; 2] = [
     &["gz", "zst", "zstd", "bz2", "xz"],
-    &["tar", "tgz", "tzst", "tbz", "tbz2", "txz", "zip", "jar", "har", "hpf", "seq", "map"],
+    &[
+        "tar", "tgz", "tzst", "tbz", "tbz2", "txz", "zip", "jar", "har", "hpf", "bundle", "seq",
+        "map",
+    ],
 ];
 
-/// Stores the members of tars, zips and Hadoop containers, each known by its content.
+/// Stores the members of tars, zips, Hadoop containers and other hpf archives, each known by its content.
 ///
 /// Either all the inputs are committed or none is. Within an input the last member of a name wins,
 /// and members replace the entries in their way. The `AppleDouble` files that a Mac
@@ -57,6 +64,11 @@ pub struct Import {
     pub prefix: Vec<u8>,
     /// Put each input under its file's name, less extensions such as `.tar.gz`.
     pub with_folder: bool,
+    /// If there are any, take only the members that one of these matches, or that are in a folder which
+    /// does. It is an error if one matches nothing.
+    pub patterns: Vec<Pattern>,
+    /// The generation to take from each input, instead of the newest. All must then be hpf archives.
+    pub at: Option<At>,
     /// Members to leave out, by their names in their input. A folder takes all that is in it.
     pub excludes: Vec<Pattern>,
     /// The encoding of the names in a zip that state none. Without it they are read as UTF-8 if
@@ -130,13 +142,17 @@ impl Import {
         let progress = Progress::default();
         let mut storing =
             Storing::new(&archive, &self, &labels, (&progress, total), &mut on_event)?;
-        let (mut excludes, mut apple_doubles) = (Excludes::new(&self.excludes), 0);
+        let (mut includes, mut excludes) =
+            (Patterns::new(&self.patterns), Patterns::new(&self.excludes));
+        let mut apple_doubles = 0;
         for (number, (input, (outline, folder))) in inputs.into_iter().zip(plans).enumerate() {
             storing.current = Current { number, folder, modified: outline.modified };
             if let Some(source) = input.source() {
                 storing.writer.restrict_to_readers_of(&source)?;
             }
-            let mut sieve = Sieve::new(&archive, &mut excludes, &mut storing);
+            let mut sieve = Sieve::new(&archive, [&mut includes, &mut excludes], &mut storing);
+            let (as_archive, failed) =
+                (input.as_archive(outline), |error| explain(&labels[number], error));
             let mut parser = Parser {
                 archive: &archive,
                 allow_unfinished: self.allow_unfinished,
@@ -144,13 +160,35 @@ impl Import {
                 encoding: self.encoding,
                 visitor: &mut sieve,
             };
-            let parsed = input.open(outline, &progress).and_then(|opened| parser.parse(opened));
-            parsed.map_err(|error| explain(&labels[number], error))?;
+            let parsed = match &self.at {
+                Some(_) => Parsed::IsArchive,
+                None => input
+                    .open(outline, &progress)
+                    .and_then(|it| parser.parse(it))
+                    .map_err(failed)?,
+            };
+            if parsed == Parsed::IsArchive {
+                sieve.keeps_apple_files = true;
+                let reader = self.open(as_archive, &labels[number])?;
+                let entries =
+                    Entries { reader, patterns: &self.patterns, excludes: &self.excludes };
+                entries.read(&archive, &progress, &mut sieve).map_err(failed)?;
+            }
             apple_doubles += sieve.apple_doubles;
+        }
+        if let Some(pattern) = includes.unused().next() {
+            let archive = if let [only] = &labels[..] { only.clone() } else { "the inputs".into() };
+            return Err(Cause::UnmatchedGlob { archive, pattern: pattern.to_string() }.into());
         }
         let imported = storing.commit(apple_doubles)?;
         excludes.unused().for_each(|pattern| on_event(Event::UnusedPattern(pattern)));
         Ok(imported)
+    }
+
+    fn open(&self, input: Option<Archive>, label: &str) -> Result<Reader> {
+        let input =
+            input.ok_or_else(|| Cause::NotAnArchive { archive: label.into(), is_folder: false })?;
+        self.at.as_ref().map_or_else(|| Reader::open(&input), |at| Reader::open_at(&input, at))
     }
 
     /// The folder in the archive that the members of `input` go under.

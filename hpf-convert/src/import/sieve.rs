@@ -1,4 +1,4 @@
-//! Leaves out the members that are not wanted: excluded ones, and those that a Mac added.
+//! Leaves out the members that are not wanted: excluded ones, those that no glob chose, and those that a Mac added.
 //!
 //! A Mac puts a file's attributes in an `AppleDouble` file called `._NAME`: beside it in a tar,
 //! and below `__MACOSX/` in a zip. Only a file with both that name and the magic is taken for one.
@@ -10,7 +10,7 @@ use std::time::SystemTime;
 use bstr::ByteSlice;
 use hpf_format::{Archive, Attributes, SpillMap, name};
 
-use super::excludes::Excludes;
+use super::patterns::Patterns;
 use crate::member::{Body, EncodingGuess, Member, Visitor};
 use crate::source::fill;
 
@@ -19,11 +19,14 @@ const APPLE_DOUBLE: [u8; 4] = [0, 5, 0x16, 7];
 /// Stands before the visitor that stores the members of one input.
 pub(super) struct Sieve<'a, 'b> {
     next: &'a mut dyn Visitor,
-    excludes: &'a mut Excludes<'b>,
+    includes: &'a mut Patterns<'b>,
+    excludes: &'a mut Patterns<'b>,
+    /// Set for an hpf archive, to which no Mac has added anything.
+    pub(super) keeps_apple_files: bool,
     pub(super) apple_doubles: u64,
     /// Their names, since a tar may have hard links to them.
     left_out: SpillMap<0>,
-    /// Folders of `__MACOSX`, each inside the last, that wait for something to be kept in them.
+    /// Folders of `__MACOSX` or that no glob chose, each inside the last, that wait for something to be kept in them.
     held: Vec<HeldFolder>,
 }
 
@@ -38,10 +41,18 @@ struct HeldFolder {
 impl<'a, 'b> Sieve<'a, 'b> {
     pub(super) fn new(
         archive: &Archive,
-        excludes: &'a mut Excludes<'b>,
+        [includes, excludes]: [&'a mut Patterns<'b>; 2],
         next: &'a mut dyn Visitor,
     ) -> Self {
-        Self { next, excludes, apple_doubles: 0, left_out: archive.spill_map(), held: Vec::new() }
+        Self {
+            next,
+            includes,
+            excludes,
+            keeps_apple_files: false,
+            apple_doubles: 0,
+            left_out: archive.spill_map(),
+            held: Vec::new(),
+        }
     }
 
     /// For a member whose name is that of an `AppleDouble` file.
@@ -83,10 +94,10 @@ impl Visitor for Sieve<'_, '_> {
         if !name.is_empty() && self.excludes.cover(&name, is_folder) {
             return Ok(());
         }
-        if is_folder
-            && name.split_str("/").any(|component| component == b"__MACOSX")
-            && name::normalize(&name).is_ok()
-        {
+        let is_chosen = self.includes.is_empty() || self.includes.cover(&name, is_folder);
+        let is_apple =
+            || !self.keeps_apple_files && name.split_str("/").any(|it| it == b"__MACOSX");
+        if is_folder && (!is_chosen || is_apple()) && name::normalize(&name).is_ok() {
             self.held.truncate(self.held.partition_point(|it| name.starts_with(&it.name)));
             let Member { mode, modified, attributes, .. } = member;
             self.held.push(HeldFolder {
@@ -97,7 +108,9 @@ impl Visitor for Sieve<'_, '_> {
             });
             return Ok(());
         }
-        if name::split(&name).1.starts_with(b"._") {
+        if !is_chosen {
+            Ok(())
+        } else if !self.keeps_apple_files && name::split(&name).1.starts_with(b"._") {
             self.keep_unless_apple_double(&name, member)
         } else {
             self.keep(&name, member)

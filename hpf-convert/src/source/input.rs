@@ -7,14 +7,16 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use hpf_format::Source;
 use hpf_format::name::escape;
 use hpf_format::store::{LocalStore, Store};
+use hpf_format::{Archive, Source};
 
+use super::nested::Nested;
 use super::{Blob, Progress};
 use crate::fault::unreadable;
 
-/// Something to import: a tar, a zip or a SequenceFile, or the folder of a Hadoop container.
+/// Something to import: a tar, a zip, a SequenceFile or a bundle, or the folder of an hpf archive or a
+/// Hadoop container.
 ///
 /// Making one touches nothing.
 #[derive(derive_more::Debug)]
@@ -99,6 +101,19 @@ impl Input {
     #[must_use]
     pub fn read_from(self, source: impl Into<Source>) -> Self {
         Self { stream_source: Some(source.into()), ..self }
+    }
+
+    /// The archive that it is, should it turn out to be one. A stream cannot be.
+    pub(crate) fn as_archive(&self, Outline { is_folder, .. }: Outline) -> Option<Archive> {
+        match &self.place {
+            Place::Local(path) => (is_folder || path.is_file()).then(|| path.into()),
+            Place::Stored(store, path) => {
+                let (store, path, label) =
+                    (store.clone(), path.clone(), self.label.trim_end_matches('/').into());
+                Some(Archive::read_only(Nested { store, path, is_folder, label }))
+            }
+            Place::Stream(_) => None,
+        }
     }
 
     pub(crate) fn outline(&self) -> io::Result<Outline> {

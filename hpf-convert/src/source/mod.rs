@@ -5,6 +5,7 @@ mod blob;
 mod codec;
 mod exact;
 mod input;
+mod nested;
 mod pieces;
 
 pub(crate) use ahead::{ReadAhead, fill};

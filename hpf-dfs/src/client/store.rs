@@ -4,7 +4,9 @@ use std::io;
 use std::ops::Range;
 use std::sync::Arc;
 
-use hpf_format::store::{FileInfo, Listing, NewFile, Published, ReadStore, Store, StoredFile};
+use hpf_format::store::{
+    Audience, FileInfo, Listing, NewFile, Published, ReadStore, Store, StoredFile,
+};
 
 use super::link::IN_FLIGHT;
 use super::new_folders::NewFolders;
@@ -34,6 +36,12 @@ impl Client {
 impl DfsStore {
     fn at<T>(&self, path: &str, call: impl FnOnce(&Client, &str) -> Result<T>) -> Result<T> {
         call(&self.client, self.root.join(path)?.as_str())
+    }
+
+    fn start(&self, path: &str, options: &WriteOptions) -> io::Result<Box<dyn NewFile>> {
+        let writer =
+            self.at(path, |client, path| client.create(path, options)).map_err(for_store)?;
+        Ok(Box::new(Output { writer, store: self.clone(), path: path.into() }))
     }
 
     fn note_new_folders(&self, path: &str) -> io::Result<()> {
@@ -97,12 +105,11 @@ impl ReadStore for DfsStore {
 
 impl Store for DfsStore {
     fn create(&self, path: &str) -> io::Result<Box<dyn NewFile>> {
-        let writer = self.at(path, |client, path| client.create(path, &WriteOptions::default()));
-        Ok(Box::new(Output {
-            writer: writer.map_err(for_store)?,
-            store: self.clone(),
-            path: path.into(),
-        }))
+        self.start(path, &WriteOptions::default())
+    }
+
+    fn replace(&self, path: &str, _: &Audience) -> io::Result<Box<dyn NewFile>> {
+        self.start(path, &WriteOptions { overwrite: true, ..WriteOptions::default() })
     }
 
     fn publish(&self, path: &str, bytes: &[u8]) -> io::Result<Published> {

@@ -24,7 +24,7 @@ pub enum Cause {
     NoArchive { archive: String },
     /// Something else is there: a file, or a folder of other files.
     #[error("{archive}: not an hpf archive, {}",
-        if *.is_folder { "but a folder of other files" } else { "which is a folder" })]
+        if *.is_folder { "but a folder of other files" } else { "which is a folder or a bundle" })]
     NotAnArchive { archive: String, is_folder: bool },
     /// A later version of hpf wrote it.
     #[error(
@@ -39,6 +39,26 @@ pub enum Cause {
     #[error("{archive}: {path} {source}")]
     Damaged { archive: String, path: String, source: Corruption },
 
+    /// The file of a bundle is not as it was written.
+    #[error("{archive}: the bundle {source}")]
+    BrokenBundle { archive: String, source: Corruption },
+
+    /// A change was asked of a bundle.
+    #[error("{archive}: it is a bundle, which can only be read")]
+    ReadOnlyBundle { archive: String },
+
+    /// The target of a sync, or what a repair is to mend from, is no copy of the archive.
+    #[error("{copy}: it is another archive, and no copy of {archive}")]
+    NotACopy { archive: String, copy: String },
+
+    /// The target of a sync would lose commits.
+    #[error("{copy}: it {} commits that {archive} lacks, up to generation {generation}", if *.is_certain { "has" } else { "may have" })]
+    Diverged { archive: String, copy: String, generation: u64, is_certain: bool },
+
+    /// The target of a sync could lose what only it still has; see [`SyncOptions::accept_loss`](crate::SyncOptions::accept_loss).
+    #[error("{archive}: it has lost entries in a repair, and {copy} may still have them")]
+    SourceHasLosses { archive: String, copy: String },
+
     /// No entry has the name.
     #[error("{archive}: {}: no such entry", escape(.name))]
     NoEntry { archive: String, name: Vec<u8> },
@@ -48,6 +68,10 @@ pub enum Cause {
     /// A get has followed links, and found no file.
     #[error("{archive}: {}: {dead_end}", escape(.name))]
     BrokenLink { archive: String, name: Vec<u8>, dead_end: DeadEnd },
+    /// A glob that was to choose entries matches none.
+    #[error("{archive}: nothing matches the glob `{pattern}`")]
+    UnmatchedGlob { archive: String, pattern: String },
+
     /// A data set would be empty.
     #[error("{archive}: no file matches the prefix `{}`{}", escape(.prefix),
         .pattern.as_ref().map(|pattern| format!(" and the glob `{pattern}`")).unwrap_or_default())]
@@ -206,17 +230,21 @@ impl Cause {
             Self::Interrupted { .. } => ErrorKind::Interrupted,
             Self::NoArchive { .. } | Self::NotAnArchive { .. } => ErrorKind::NoArchive,
             Self::NewerFormat { .. } | Self::UnknownFeatures { .. } => ErrorKind::Unsupported,
-            Self::Damaged { .. } => ErrorKind::Damaged,
+            Self::Damaged { .. } | Self::BrokenBundle { .. } => ErrorKind::Damaged,
             Self::IsAFolder { .. } => ErrorKind::WrongKind,
             Self::Expired { .. } => ErrorKind::Expired,
             Self::OutcomeUnknown { .. } => ErrorKind::OutcomeUnknown,
             Self::NoEntry { .. }
             | Self::BrokenLink { .. }
             | Self::NoMatch { .. }
+            | Self::UnmatchedGlob { .. }
             | Self::NothingToErase { .. }
             | Self::NoLongerKept { .. }
             | Self::NoGeneration { .. } => ErrorKind::NotFound,
             Self::TagTaken { .. }
+            | Self::NotACopy { .. }
+            | Self::Diverged { .. }
+            | Self::SourceHasLosses { .. }
             | Self::TagsInTheWay { .. }
             | Self::TargetExists { .. }
             | Self::MoreOpenThanSource { .. }
@@ -225,6 +253,7 @@ impl Cause {
             | Self::InTheWay { .. }
             | Self::Shadowed { .. } => ErrorKind::Conflict,
             Self::TooManyTags { .. }
+            | Self::ReadOnlyBundle { .. }
             | Self::HistoryFull { .. }
             | Self::SourceInArchive { .. }
             | Self::MixedFolders { .. }
@@ -264,6 +293,16 @@ impl Cause {
             Self::TargetExists { .. } => "remove that first, or choose another name",
             Self::NothingToErase { .. } => {
                 "check the name, which is exact and starts at the archive's root"
+            }
+            Self::BrokenBundle { .. } => "download or copy it again",
+            Self::ReadOnlyBundle { .. } => "sync it to a new folder, and change that",
+            Self::NotACopy { .. } => "check both locations; a new copy needs a new or empty folder",
+            Self::Diverged { .. } => "check the direction, or sync to a new location",
+            Self::SourceHasLosses { .. } => {
+                "import what was lost from the copy, then sync and accept the loss"
+            }
+            Self::UnmatchedGlob { .. } => {
+                "a glob with a slash matches whole names, and one without matches their last part"
             }
             Self::NoEntry { .. } => "names are exact and start at the archive's root",
             Self::NoMatch { .. } => {

@@ -12,10 +12,13 @@ pub(crate) enum FileKind {
     Layer,
     /// A repaired stand-in for the manifest of an older generation.
     Manifest,
+    /// The rows of changes that wait for another process to commit them. No manifest names one.
+    Staged,
 }
 
 impl FileKind {
-    const ALL: [Self; 4] = [Self::Part, Self::PartList, Self::Layer, Self::Manifest];
+    pub(crate) const ALL: [Self; 5] =
+        [Self::Part, Self::PartList, Self::Layer, Self::Manifest, Self::Staged];
 
     fn extension(self) -> &'static str {
         match self {
@@ -23,6 +26,7 @@ impl FileKind {
             Self::PartList => "parts",
             Self::Layer => "layer",
             Self::Manifest => "manifest",
+            Self::Staged => "staged",
         }
     }
 }
@@ -44,7 +48,7 @@ impl FileId {
         format!("{DATA_FOLDER}/{}", self.name())
     }
 
-    fn name(self) -> String {
+    pub(crate) fn name(self) -> String {
         let Self { kind, stamp, writer, sequence } = self;
         format!("{stamp:012x}-{writer:016x}-{sequence:08x}.{}", kind.extension())
     }
@@ -60,6 +64,12 @@ impl FileId {
             sequence: numbers.next()??.try_into().ok()?,
         };
         (id.name() == name).then_some(id)
+    }
+
+    /// Whether a name is that of a store's temporary file for one of ours.
+    pub(crate) fn is_draft(name: &str) -> bool {
+        let start = name.strip_suffix(".tmp").and_then(|rest| rest.split_once('.'));
+        start.is_some_and(|(stem, _)| Self::from_name(&format!("{stem}.part")).is_some())
     }
 
     /// Salts the checksums in this file, so that no other file's bytes pass for its own.

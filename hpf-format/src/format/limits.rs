@@ -50,5 +50,7 @@ pub(crate) const MAX_TAGS: usize = 10_000;
 /// Bytes in a tag.
 pub(crate) const MAX_TAG_LEN: usize = 128;
 
+/// Bytes in a commit's message. With the longest history, the manifest stays within its limit.
+pub(crate) const MAX_MESSAGE_LEN: usize = 1024;
 /// Links followed by one get, as on Linux.
 pub(crate) const MAX_LINK_HOPS: usize = 40;

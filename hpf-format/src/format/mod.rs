@@ -5,6 +5,7 @@
 
 pub(crate) mod attributes;
 mod block;
+pub(crate) mod bundle;
 pub(crate) mod codec;
 mod content;
 mod dictionaries;
@@ -29,10 +30,10 @@ pub(crate) use file_id::{DATA_FOLDER, FileId, FileKind, encode_ids};
 pub(crate) use limits::{
     FRAME_SIZE, MAX_ATTRIBUTES_LEN, MAX_COUNTER, MAX_DATA_FILE_LEN, MAX_DEPTH, MAX_DICTIONARIES,
     MAX_FILE_SIZE, MAX_LAYERS, MAX_LAYERS_IN_HISTORY, MAX_LINK_HOPS, MAX_MANIFEST_LEN,
-    MAX_NAME_LEN, MAX_PARTS, MAX_RECORD_LEN, MAX_ROWS, MAX_TAG_LEN, MAX_TAGS,
+    MAX_MESSAGE_LEN, MAX_NAME_LEN, MAX_PARTS, MAX_RECORD_LEN, MAX_ROWS, MAX_TAG_LEN, MAX_TAGS,
 };
 pub(crate) use manifest::{
-    Hold, Kept, LayerRef, Manifest, RECENT_COMMITS, SMALL_LAYER, Unreadable, VERSION,
+    Hold, Kept, LayerRef, Manifest, NO_GENERATION, RECENT_COMMITS, SMALL_LAYER, Unreadable, VERSION,
 };
 pub(crate) use metadata::{Timestamp, millis};
 pub(crate) use part::{DictionaryRef, HEADER_LEN, PartInfo, SMALL_PART};

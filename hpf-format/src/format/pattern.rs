@@ -48,6 +48,11 @@ impl Pattern {
         self.matches_split(name, || name::split(name).1, is_folder)
     }
 
+    /// Whether the pattern matches the entry called `name`, or a folder that it is in.
+    pub fn covers(&self, name: &[u8], is_folder: bool) -> bool {
+        self.matches(name, is_folder) || name::ancestors(name).any(|it| self.matches(it, true))
+    }
+
     /// For a caller who has a quicker way to the last component.
     #[inline(always)]
     pub(crate) fn matches_split<'a>(

@@ -68,7 +68,7 @@ impl Manifest {
     /// The next generation, with nothing changed yet.
     pub(crate) fn successor(&self, operation: Operation) -> Result<Self> {
         let ancestors = [self.commit].into_iter().chain(self.ancestors.iter().copied());
-        Ok(Self {
+        let mut next = Self {
             version: VERSION,
             generation: self.generation + 1,
             time: millis(SystemTime::now()),
@@ -77,11 +77,22 @@ impl Manifest {
             commit: random_u64()?,
             ancestors: ancestors.take(RECENT_COMMITS - 1).collect(),
             kept: self.history().collect(),
+            message: String::new(),
             ..self.clone()
-        })
+        };
+        if self.is_copy() {
+            next.lineage.fork(next.generation, next.commit);
+        }
+        Ok(next)
     }
 
     pub(crate) fn check_writable(&self, archive: &Archive) -> Result<()> {
+        archive.refuse_bundle()?;
+        self.check_features(archive)
+    }
+
+    /// Fails if a manifest that this version wrote in place of this one could lack something.
+    pub(crate) fn check_features(&self, archive: &Archive) -> Result<()> {
         if self.write_features == 0 {
             return Ok(());
         }
@@ -97,11 +108,14 @@ impl Manifest {
 /// Returns the newest manifest for a change to build on, or `None` if an archive can be made here.
 pub(crate) fn open_or_vacant(archive: &Archive) -> Result<Option<Manifest>> {
     let (Some(newest), listing) = manifests::find_newest(archive)? else {
-        return match creation::occupant(archive)? {
+        let occupant = creation::occupant(archive)?;
+        archive.refuse_bundle()?;
+        return match occupant {
             creation::Occupant::Nothing => Ok(None),
             occupant => Err(occupant.error(archive)),
         };
     };
+    archive.refuse_bundle()?;
     vanished::check(archive, &newest, &listing)?;
     // Without the second copy, a crash in the next commit would look like a lost manifest.
     if !listing.has_second_copies() || vanished::lacks_second_copy(&newest, &listing) {
@@ -218,6 +232,9 @@ fn try_commit(
     let destroys_nothing = next.operation == Operation::Repair;
     // The base has been the newest for all the time that the proposal took.
     next.time = millis(SystemTime::now());
+    if next.message.is_empty() {
+        next.message = archive.message().into();
+    }
     retention::end(base, &mut next);
     if !destroys_nothing {
         retention::apply(&mut next);
@@ -281,8 +298,7 @@ fn publish(archive: &Archive, next: &Manifest, bytes: &[u8]) -> Result<Option<Wo
         }
         match manifests::find_newest(archive) {
             Ok((Some(newest), listing)) if newest.generation >= next.generation => {
-                let kept = newest.keeps(next.generation).map(|kept| kept.commit);
-                return match newest.commit_of(next.generation).or(kept) {
+                return match newest.known_commit(next.generation) {
                     Some(commit) if commit == next.commit => Ok(Some(Won { listing, is_durable })),
                     // It took a number that had expired, where it could hide a lost manifest.
                     Some(_) if is_durable => archive.delete(&path).map(|()| None),
@@ -308,7 +324,7 @@ fn publish(archive: &Archive, next: &Manifest, bytes: &[u8]) -> Result<Option<Wo
 }
 
 /// Rule 6: with two copies, losing one file cannot roll the archive back.
-fn write_second_copy(archive: &Archive, generation: u64, bytes: &[u8]) -> Result<()> {
+pub(crate) fn write_second_copy(archive: &Archive, generation: u64, bytes: &[u8]) -> Result<()> {
     let (path, mut sends) = (ManifestCopy::Second.path(generation), 1);
     loop {
         match archive.store().publish(&path, bytes) {
@@ -325,15 +341,18 @@ fn write_second_copy(archive: &Archive, generation: u64, bytes: &[u8]) -> Result
 /// Lets a caller rely on a manifest that it has only read. Its writer may have been killed when
 /// it was visible but not yet synced, and a power cut would then take it back.
 pub(crate) fn make_durable(archive: &Archive, manifest: &Manifest) -> Result<()> {
-    // Only a commit moves an archive to the present format, so an older one is copied as it is.
+    write_second_copy(archive, manifest.generation, &bytes_of(archive, manifest))
+}
+
+/// Only a commit moves an archive to the present format, so an older manifest is copied as it is.
+pub(crate) fn bytes_of(archive: &Archive, manifest: &Manifest) -> Vec<u8> {
     let stored = |copy: ManifestCopy| {
         let bytes = archive.store().read(&copy.path(manifest.generation), MAX_MANIFEST_LEN).ok()?;
         (Manifest::decode(&bytes).as_ref() == Ok(manifest)).then_some(bytes)
     };
     let older =
         (manifest.version < VERSION).then(|| ManifestCopy::BOTH.into_iter().find_map(stored));
-    let bytes = older.flatten().unwrap_or_else(|| manifest.encode());
-    write_second_copy(archive, manifest.generation, &bytes)
+    older.flatten().unwrap_or_else(|| manifest.encode())
 }
 
 fn outcome_unknown(archive: &Archive, next: &Manifest, source: Error) -> Error {

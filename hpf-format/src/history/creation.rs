@@ -38,12 +38,14 @@ pub(super) fn is_mark(path: &str) -> bool {
 pub(crate) struct Creation {
     archive: Archive,
     mark: String,
+    /// Whether staged files rely on the mark, and so it outlasts this.
+    is_kept: bool,
 }
 
 impl Creation {
     pub(crate) fn begin(archive: &Archive) -> Result<Self> {
         let mark = format!("{}.{:016x}.new", ManifestCopy::First.path(0), random_u64()?);
-        let creation = Self { archive: archive.clone(), mark };
+        let creation = Self { archive: archive.clone(), mark, is_kept: false };
         match archive.store().publish(&creation.mark, b"") {
             Ok(Published::Created | Published::Exists) => Ok(creation),
             // A faster creator's commit may have cleared the draft away, and no mark is needed now.
@@ -55,10 +57,29 @@ impl Creation {
             }
         }
     }
+
+    /// Leaves the mark for a commit or [`Self::abandon_all`] to delete.
+    pub(crate) fn keep(&mut self) {
+        self.is_kept = true;
+    }
+
+    /// Deletes the marks in a place that has no data file left.
+    pub(crate) fn abandon_all(archive: &Archive) -> Result<()> {
+        let marks: Vec<_> = Listing::read(archive)?.marks().cloned().collect();
+        if !marks.is_empty() && !has_data_files(archive)? {
+            for mark in marks {
+                drop(Self { archive: archive.clone(), mark, is_kept: false });
+            }
+        }
+        Ok(())
+    }
 }
 
 impl Drop for Creation {
     fn drop(&mut self) {
+        if self.is_kept {
+            return;
+        }
         // The caller has a result or a better error to report. While data files that could not be
         // deleted are left, or a power cut could bring them back, so is the mark that explains them.
         let store = self.archive.store();

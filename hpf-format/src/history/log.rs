@@ -1,57 +1,11 @@
-//! Names and lists the generations that an archive keeps.
+//! Lists the generations that an archive keeps.
 
-use std::convert::Infallible;
-use std::str::FromStr;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use super::manifests;
 use crate::error::IgnoreDamage;
 use crate::format::{Kept, Manifest};
-use crate::name::escape;
-use crate::{Archive, Cause, Changes, Operation, Result};
-
-/// One of the states that an archive keeps.
-///
-/// ```
-/// use hpf_format::At;
-///
-/// assert_eq!("12".parse(), Ok(At::Generation(12)));
-/// assert_eq!("v1.2".parse(), Ok(At::Tag("v1.2".into())));
-/// ```
-#[derive(Clone, Debug, PartialEq, Eq, derive_more::Display)]
-#[non_exhaustive]
-pub enum At {
-    /// The generation with this number.
-    #[display("generation {_0}")]
-    Generation(u64),
-    /// The generation with this tag.
-    #[display("tag `{}`", escape(_0.as_bytes()))]
-    Tag(String),
-}
-
-impl FromStr for At {
-    type Err = Infallible;
-
-    fn from_str(text: &str) -> Result<Self, Infallible> {
-        Ok(text.parse().map_or_else(|_| Self::Tag(text.into()), Self::Generation))
-    }
-}
-
-impl At {
-    pub(crate) fn resolve(&self, archive: &Archive, newest: &Manifest) -> Result<Kept> {
-        let generation = match self {
-            Self::Generation(generation) => Some(*generation),
-            Self::Tag(tag) => newest.tags.get(tag).copied(),
-        };
-        generation.and_then(|generation| newest.keeps(generation)).ok_or_else(|| {
-            let archive = archive.to_string();
-            match generation.filter(|&generation| generation < newest.generation) {
-                Some(generation) => Cause::NoLongerKept { archive, generation }.into(),
-                None => Cause::NoGeneration { archive, at: self.to_string() }.into(),
-            }
-        })
-    }
-}
+use crate::{Archive, Changes, Operation, Result};
 
 /// A line of an archive's [log](Archive::log).
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -69,6 +23,11 @@ pub struct Generation {
     pub changes: Changes,
     /// Its tags, in order.
     pub tags: Vec<String>,
+    /// What its writer [said of it](Archive::with_message), or nothing.
+    pub message: String,
+    /// In a [log of one name](Archive::log_of): the generation before it is no longer kept, so
+    /// `changes` may have been made by earlier commits.
+    pub includes_expired: bool,
     /// Its manifest cannot be read, so only its number, time and tags are known.
     pub is_damaged: bool,
 }
@@ -81,7 +40,7 @@ impl Archive {
         })
     }
 
-    fn describe(&self, newest: &Manifest, kept: &Kept) -> Result<Generation> {
+    pub(crate) fn describe(&self, newest: &Manifest, kept: &Kept) -> Result<Generation> {
         // The log is how one finds a sound generation to go back to.
         let manifest = manifests::read_kept(self, newest, kept).ignore_damage()?;
         Ok(Generation {
@@ -91,7 +50,9 @@ impl Archive {
             entries: manifest.as_ref().map_or(0, |it| it.totals.entries()),
             changes: manifest.as_ref().map(|it| it.changes).unwrap_or_default(),
             tags: newest.tags_of(kept.generation).cloned().collect(),
+            includes_expired: false,
             is_damaged: manifest.is_none(),
+            message: manifest.map(|it| it.message).unwrap_or_default(),
         })
     }
 }

@@ -40,6 +40,11 @@ impl ManifestCopy {
     }
 }
 
+/// The empty file which says that data files for `generation` may be here before its manifest is.
+pub(crate) fn sync_mark(generation: u64) -> String {
+    format!("{}.sync", ManifestCopy::First.path(generation))
+}
+
 /// What the manifest folder holds.
 #[derive(Default)]
 pub(crate) struct Listing {
@@ -93,6 +98,11 @@ impl Listing {
         self.drafts.iter().map(|(_, path)| path).filter(|path| creation::is_mark(path))
     }
 
+    /// The generations that syncs have begun to copy here and not finished, with the paths of their marks.
+    pub(crate) fn sync_marks(&self) -> impl Iterator<Item = &(u64, String)> {
+        self.drafts.iter().filter(|(generation, path)| *path == sync_mark(*generation))
+    }
+
     pub(crate) fn has_second_copies(&self) -> bool {
         self.generations.values().any(|copies| copies[ManifestCopy::Second as usize])
     }
@@ -134,7 +144,13 @@ pub(crate) fn newest(archive: &Archive) -> Result<Manifest> {
 pub(crate) fn highest(archive: &Archive) -> Result<(Manifest, Listing)> {
     match find_newest(archive)? {
         (Some(newest), listing) => Ok((newest, listing)),
-        (None, _) => Err(creation::occupant(archive)?.error(archive)),
+        (None, _) => match creation::occupant(archive)? {
+            // A bucket shows that a path is a file only when that path itself is listed.
+            _ if archive.is_bundle() && Listing::read(archive)?.highest().is_some() => {
+                highest(archive)
+            }
+            occupant => Err(occupant.error(archive)),
+        },
     }
 }
 

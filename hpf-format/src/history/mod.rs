@@ -2,6 +2,7 @@
 //!
 //! `spec/commits.md` states the protocol, and the code here names its rules by number.
 
+mod at;
 pub(crate) mod commit;
 pub(crate) mod creation;
 pub(crate) mod expiry;
@@ -11,9 +12,10 @@ pub(crate) mod retention;
 mod tags;
 pub(crate) mod vanished;
 
+pub use at::At;
 pub use commit::Commit;
 pub(crate) use commit::Proposal;
 pub(crate) use creation::{Creation, Occupant};
-pub use log::{At, Generation};
+pub use log::Generation;
 pub(crate) use manifests::{Listing, ManifestCopy};
 pub(crate) use vanished::lacks_second_copy;

@@ -1,7 +1,7 @@
 //! Commits that change only which generations are kept.
 
+use super::At;
 use super::commit::{self, Commit, Proposal};
-use super::log::At;
 use super::manifests;
 use crate::format::{MAX_TAG_LEN, MAX_TAGS, Manifest};
 use crate::io::Uploads;

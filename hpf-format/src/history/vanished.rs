@@ -38,11 +38,12 @@ pub(crate) fn generation(archive: &Archive, newest: &Manifest) -> Result<Option<
     let listing = Listing::read(archive)?;
     // The next commit also removes the last file of the manifest before, even if it has no layer.
     let had_company = if newest.version == 1 { newest.kept.len() } else { newest.ancestors.len() };
-    let is_alone = had_company > 0 && listing.generations.len() == 1;
+    let is_alone = had_company > 0 && listing.generations.len() == 1 && !newest.is_copy();
+    let is_being_synced = listing.sync_marks().any(|(generation, _)| *generation >= last);
     let was_committed = match last - newest.generation {
         0 => lacks_second_copy(newest, &listing) && is_alone,
         1 => lacks_second_copy(newest, &listing),
-        _ => true,
+        _ => lacks_second_copy(newest, &listing) || !is_being_synced,
     };
     let is_lost = was_committed && listing.highest() == Some(newest.generation);
     Ok(is_lost.then_some(last.max(newest.generation + 1)))
@@ -59,7 +60,8 @@ pub(crate) fn lacks_second_copy(newest: &Manifest, listing: &Listing) -> bool {
     };
     let is_spare =
         |&generation: &u64| listing.has(generation, ManifestCopy::Second) && !stays(generation);
-    let is_being_created = newest.generation == 0 && listing.is_being_created();
+    let is_being_created = (newest.generation == 0 && listing.is_being_created())
+        || (newest.is_copy() && listing.sync_marks().any(|mark| mark.0 == newest.generation));
     !(listing.generations.keys().any(is_spare) || is_being_created)
 }
 

@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 use std::io;
 use std::path::Path;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 
-use crate::format::{DATA_FOLDER, FileId};
+use super::bundle;
+use crate::format::{DATA_FOLDER, FileId, MAX_MESSAGE_LEN};
 use crate::spill::{Scratch, SpillLog, SpillMap};
 use crate::store::{Audience, FileInfo, LocalStore, ReadOnly, ReadStore, Store};
 use crate::{Cause, Corruption, Error, Result};
@@ -14,7 +15,8 @@ use crate::{Cause, Corruption, Error, Result};
 /// The place of an archive, and the calls that look after it as a whole.
 ///
 /// Making one touches nothing. Any path converts into one, so [`Reader`](crate::Reader) and
-/// [`Writer`](crate::Writer) take a path just as well.
+/// [`Writer`](crate::Writer) take a path just as well. The place may also be the file of a
+/// [`Bundle`](crate::Bundle), which can only be read.
 ///
 /// ```
 /// use hpf_format::{Archive, At, Reader, Writer};
@@ -38,13 +40,21 @@ use crate::{Cause, Corruption, Error, Result};
 #[display("{}", store.location())]
 pub struct Archive {
     store: Arc<dyn Store>,
+    /// Takes the place of `store`, once that has turned out to be the file of a bundle.
+    bundle: Arc<OnceLock<Box<dyn Store>>>,
     interrupt: Arc<AtomicBool>,
+    message: Option<Arc<str>>,
 }
 
 impl Archive {
     /// The archive that is, or is to be, in `store`.
     pub fn new(store: impl Store + 'static) -> Self {
-        Self { store: Arc::new(store), interrupt: Arc::default() }
+        Self {
+            store: Arc::new(store),
+            bundle: Arc::default(),
+            interrupt: Arc::default(),
+            message: None,
+        }
     }
 
     /// The archive in `store`, which any change fails on.
@@ -60,6 +70,40 @@ impl Archive {
         Self { interrupt: flag, ..self }
     }
 
+    /// The same archive, whose commits have `message` in the [log](Self::log). It may have 1,024 bytes.
+    pub fn with_message(self, message: &str) -> Result<Self> {
+        if message.len() > MAX_MESSAGE_LEN {
+            let reason = format!(
+                "the message has {} bytes, and the limit is {MAX_MESSAGE_LEN}",
+                message.len()
+            );
+            return Err(Error::invalid(self, reason).with_hint("shorten it"));
+        }
+        Ok(Self { message: Some(message.into()), ..self })
+    }
+
+    pub(crate) fn message(&self) -> &str {
+        self.message.as_deref().unwrap_or_default()
+    }
+
+    /// An archive in another store, which is interrupted along with this one.
+    pub(crate) fn beside(&self, store: impl Store + 'static) -> Self {
+        Self::new(store).with_interrupt(self.interrupt.clone())
+    }
+
+    /// Whether a call so far has found a bundle here.
+    pub(crate) fn is_bundle(&self) -> bool {
+        self.bundle.get().is_some()
+    }
+
+    pub(crate) fn refuse_bundle(&self) -> Result<()> {
+        if self.is_bundle() {
+            Err(Cause::ReadOnlyBundle { archive: self.to_string() }.into())
+        } else {
+            Ok(())
+        }
+    }
+
     #[inline]
     pub(crate) fn check_interrupt(&self) -> Result<()> {
         if self.interrupt.load(Relaxed) {
@@ -70,7 +114,7 @@ impl Archive {
 
     /// The store that holds it.
     pub fn store(&self) -> &dyn Store {
-        &*self.store
+        self.bundle.get().map_or(&*self.store, Box::as_ref)
     }
 
     /// Who may read the archive. What is copied out of it should be no more open.
@@ -79,7 +123,7 @@ impl Archive {
     }
 
     pub(crate) fn permitted(&self) -> Result<Option<Audience>> {
-        self.store
+        self.store()
             .audience()
             .map_err(|error| Error::io(self, "read its permissions", error).fatal())
     }
@@ -100,7 +144,7 @@ impl Archive {
     }
 
     pub(crate) fn scratch(&self) -> Scratch {
-        Scratch::new(self.store.local_folder())
+        Scratch::new(self.store().local_folder())
     }
 
     pub(crate) fn concurrency(&self) -> usize {
@@ -108,19 +152,32 @@ impl Archive {
     }
 
     pub(crate) fn list(&self, folder: &str) -> Result<impl Iterator<Item = Result<FileInfo>>> {
-        let failed = move |error| self.cannot_list(error);
-        Ok(self.store.list(folder).map_err(failed)?.map(move |file| file.map_err(failed)))
+        let files = self.listing(|store| {
+            let mut files = store.list(folder)?;
+            // Some stores say only now that it is no folder.
+            Ok(files.next().transpose()?.map(Ok).into_iter().chain(files))
+        })?;
+        Ok(files.map(|file| file.map_err(|error| self.cannot_list(error))))
     }
 
     pub(crate) fn names(&self, folder: &str) -> Result<Vec<String>> {
-        self.store.names(folder).map_err(|error| self.cannot_list(error))
+        self.listing(|store| store.names(folder))
+    }
+
+    /// Every job starts with a listing, so this is where a bundle is recognised.
+    fn listing<'a, T>(&'a self, list: impl Fn(&'a dyn Store) -> io::Result<T>) -> Result<T> {
+        let listed = match list(self.store()) {
+            Err(error) if error.kind() == io::ErrorKind::NotADirectory => {
+                let bundle = bundle::open(self.store.clone())?;
+                list(&**self.bundle.get_or_init(|| Box::new(bundle)))
+            }
+            listed => listed,
+        };
+        listed.map_err(|error| self.cannot_list(error))
     }
 
     fn cannot_list(&self, cause: io::Error) -> Error {
-        if cause.kind() != io::ErrorKind::NotADirectory {
-            return Error::io(self, "list its files", cause).fatal();
-        }
-        Cause::NotAnArchive { archive: self.to_string(), is_folder: false }.into()
+        Error::io(self, "list its files", cause).fatal()
     }
 
     /// Our files in the `data` folder. Anything else there is left alone.
@@ -132,7 +189,7 @@ impl Archive {
     }
 
     pub(crate) fn delete(&self, path: &str) -> Result<()> {
-        self.store.delete(path).map_err(|error| self.io(path, "delete", error))
+        self.store().delete(path).map_err(|error| self.io(path, "delete", error))
     }
 
     /// The store failed to `action` the file at `path`.

@@ -216,6 +216,12 @@ impl DataFile {
     /// Asks the store for `range`.
     pub(super) fn request(&self, range: Range<u64>) -> Result<Vec<u8>> {
         self.context.archive.check_interrupt()?;
+        // A check has to see the bytes themselves.
+        if let Some(bytes) =
+            self.context.may_map().then(|| self.file.preloaded(range.clone())).flatten()
+        {
+            return Ok(bytes);
+        }
         self.file.read(range).map_err(|error| self.context.explain(&self.id.path(), error))
     }
 

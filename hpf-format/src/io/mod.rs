@@ -7,6 +7,7 @@
 
 mod ahead;
 mod archive;
+mod bundle;
 mod cache;
 mod context;
 mod disk;

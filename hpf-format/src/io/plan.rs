@@ -6,6 +6,7 @@ use super::{DataFile, Pieces, disk};
 
 use crate::Result;
 use crate::error::IgnoreDamage;
+use crate::store::Access;
 use crate::util::in_parallel;
 
 /// Ranges this close are read as one, since the bytes between cost less than a request.
@@ -59,6 +60,17 @@ fn is_scan(ranges: &[(&DataFile, Range<u64>)]) -> bool {
         (last.start + 1..=last.end + MAX_GAP).contains(&range.start)
     });
     2 * steps.count() > ranges.len()
+}
+
+impl DataFile {
+    /// Adds `range` to `out` and keeps none of it, for a caller that goes through the file once.
+    pub(crate) fn read_once(&self, range: Range<u64>, out: &mut Vec<u8>) -> Result<()> {
+        if self.whole().is_some() {
+            out.extend_from_slice(&self.read(range, Access::Sequential)?);
+            return Ok(());
+        }
+        read_in_parallel(self.context().archive.concurrency(), range, out, |it| self.request(it))
+    }
 }
 
 /// Adds a long `range` to `out`, which `read` is asked for in pieces, on up to `threads` threads.

@@ -13,6 +13,8 @@ pub(crate) struct Uploads {
     archive: Archive,
     /// Not known until the archive exists.
     archive_id: Option<u64>,
+    /// The generation that a sync had last put there when this writer began.
+    copied: Option<u64>,
     writer: u64,
     sequence: u32,
     /// The highest floor that this writer has seen.
@@ -28,6 +30,7 @@ impl Uploads {
         Ok(Self {
             archive: archive.clone(),
             archive_id: base.map(|base| base.archive_id),
+            copied: base.and_then(|base| base.lineage.copied),
             writer,
             sequence: 0,
             floor: base.map_or(0, |base| base.floor),
@@ -46,13 +49,24 @@ impl Uploads {
             let reason = "another archive took its place while it was being written";
             return Err(Error::conflict(&self.archive, reason).with_hint("run it again"));
         }
+        // A sync deletes every file that its source does not have.
+        if self.copied != manifest.lineage.copied {
+            let reason = "a sync brought it up to date while it was being written";
+            return Err(Error::conflict(&self.archive, reason)
+                .with_hint("write to the archive that it is a copy of"));
+        }
         self.floor = self.floor.max(manifest.floor);
         Ok(())
     }
 
     /// Fails if a sweep may have taken any of the uncommitted files (rule 5).
     pub(crate) fn check_floor(&self, base: &Manifest) -> Result<()> {
-        if self.uncommitted.iter().all(|file| file.stamp >= base.floor) {
+        self.check_floor_of(&self.uncommitted, base)
+    }
+
+    /// The same for files that other writers have made.
+    pub(crate) fn check_floor_of(&self, files: &[FileId], base: &Manifest) -> Result<()> {
+        if files.iter().all(|file| file.stamp >= base.floor) {
             return Ok(());
         }
         let reason = "a compaction cleared away the files of this unfinished write";

@@ -170,7 +170,7 @@ impl Layer {
 
 /// How much of a layer to fetch at once: all of a small one, and otherwise about what follows its
 /// index pages, so that a get then needs only one page and its record.
-fn tail_len(layer: &LayerRef) -> u64 {
+pub(crate) fn tail_len(layer: &LayerRef) -> u64 {
     const ROOT: u64 = 4 << 10;
     // The page tables have 4 bytes for each 256 rows, and a few more for each shard.
     let tables = layer.rows / 60 + u64::from(layer.part_count) * PartInfo::ENCODED_LEN;

@@ -1,6 +1,7 @@
 //! Whole jobs, each built from the layers below.
 
 pub(crate) mod compact;
+pub(crate) mod copy;
 pub(crate) mod erase;
 pub(crate) mod event;
 pub(crate) mod extract;

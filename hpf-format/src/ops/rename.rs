@@ -6,7 +6,7 @@ use crate::history::{commit, manifests};
 use crate::io::Uploads;
 use crate::layer::{Borrowing, Rows, Staged, StagedPart};
 use crate::name::{self, escape, is_within};
-use crate::snapshot::{EntryCursor, Snapshot, tally};
+use crate::snapshot::{EntryCursor, Snapshot, diff, tally};
 use crate::spill::Sorter;
 use crate::util::{Cursor, Pool, random_u64};
 use crate::write::{Append, Conflicts};
@@ -245,7 +245,7 @@ fn is_as_now(node: &Node, source: &Snapshot, base: &Snapshot, present: &mut Rows
     let Some((layer, name, now)) = present.row() else { return Ok(false) };
     let rows = [(source.layer_of(node)?, &node.row), (&*base.layers[layer], now)];
     // Bringing an entry back is a way out of damage.
-    Ok(tally::differ_in_bytes(name, rows).ignore_damage()? == Some(false))
+    Ok(diff::differ_in_bytes(name, rows).ignore_damage()? == Some(false))
 }
 
 impl Plan<'_> {

@@ -14,6 +14,12 @@ pub enum RepairNote {
         /// Its path within the archive.
         path: String,
     },
+    /// A damaged or missing file has been put back as it was written.
+    #[non_exhaustive]
+    Restored {
+        /// Its path within the archive.
+        path: String,
+    },
     /// An entry's bytes are gone, and it is now marked as removed.
     #[non_exhaustive]
     LostEntry {
@@ -62,7 +68,7 @@ pub enum RepairNote {
 impl RepairNote {
     /// Whether this tells of something more that is, or may be, lost.
     pub fn is_loss(&self) -> bool {
-        !matches!(self, Self::Replaced { .. } | Self::IncompleteTag { .. })
+        !matches!(self, Self::Replaced { .. } | Self::Restored { .. } | Self::IncompleteTag { .. })
     }
 }
 
@@ -72,6 +78,7 @@ impl fmt::Display for RepairNote {
             "entries may be missing, and removed names or older versions may be back";
         match self {
             Self::Replaced { path } => write!(f, "replaced damaged file: {path}"),
+            Self::Restored { path } => write!(f, "put back damaged file: {path}"),
             Self::LostEntry { name, is_current: true } => write!(f, "lost entry: {}", escape(name)),
             Self::LostEntry { name, is_current: false } => {
                 write!(f, "lost older version: {}", escape(name))

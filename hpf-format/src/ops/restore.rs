@@ -2,7 +2,7 @@
 
 use crate::error::IgnoreDamage;
 use crate::history::manifests;
-use crate::snapshot::{Snapshot, tally};
+use crate::snapshot::{Diff, Snapshot};
 use crate::{Archive, At, Commit, Operation, Result};
 
 impl Archive {
@@ -20,7 +20,7 @@ impl Archive {
             next.era += 1;
             next.needs_purge = true;
             let changes = Snapshot::open(self, base.clone())
-                .and_then(|base| tally::changes_between(&base, &wanted));
+                .and_then(|base| Diff::new(&base.layers, &wanted.layers, b"")?.into_changes());
             // Going back is a way out of damage, so it must not depend on counting through it.
             next.changes = changes.ignore_damage()?.unwrap_or_default();
             Ok(Some(next))

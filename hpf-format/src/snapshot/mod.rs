@@ -9,6 +9,7 @@
 
 mod batch;
 mod cursor;
+pub(crate) mod diff;
 mod fetched;
 mod filter;
 mod found;
@@ -26,6 +27,7 @@ use std::sync::{Arc, OnceLock};
 
 pub(crate) use batch::{Batches, Lead, NamedFiles};
 pub(crate) use cursor::{EntryCursor, Nodes, Span};
+pub use diff::{Change, Diff, Difference};
 pub use fetched::Fetched;
 pub(crate) use fetched::{contents, decode_ahead};
 pub(crate) use found::{FileRecord, Found};

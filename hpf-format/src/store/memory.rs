@@ -80,6 +80,10 @@ impl Store for MemoryStore {
         Ok(Box::new(NewMemoryFile { store: self.clone(), path: path.into(), bytes: Vec::new() }))
     }
 
+    fn replace(&self, path: &str, _: &super::Audience) -> io::Result<Box<dyn NewFile>> {
+        self.create(path)
+    }
+
     fn publish(&self, path: &str, bytes: &[u8]) -> io::Result<Published> {
         Ok(match self.files().entry(path.into()) {
             btree_map::Entry::Occupied(_) => Published::Exists,

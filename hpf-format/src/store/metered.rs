@@ -82,6 +82,7 @@ impl<S: Store> ReadStore for Metered<S> {
     delegate::delegate!(to self.inner {
         fn location(&self) -> String;
         fn concurrency(&self) -> usize;
+        fn readers(&self) -> io::Result<Option<Audience>>;
     });
 
     fn open(&self, path: &str) -> io::Result<Box<dyn StoredFile>> {
@@ -107,6 +108,14 @@ impl<S: Store> Store for Metered<S> {
     fn create(&self, path: &str) -> io::Result<Box<dyn NewFile>> {
         self.meter.counts().writes += 1;
         Ok(Box::new(Metered { inner: self.inner.create(path)?, meter: self.meter.clone() }))
+    }
+
+    fn replace(&self, path: &str, audience: &Audience) -> io::Result<Box<dyn NewFile>> {
+        self.meter.counts().writes += 1;
+        Ok(Box::new(Metered {
+            inner: self.inner.replace(path, audience)?,
+            meter: self.meter.clone(),
+        }))
     }
 
     fn publish(&self, path: &str, bytes: &[u8]) -> io::Result<Published> {
@@ -146,6 +155,8 @@ impl StoredFile for Metered<Box<dyn StoredFile>> {
     }
 
     delegate::delegate!(to self.inner {
+        fn known_len(&self) -> Option<u64>;
+        fn preloaded(&self, range: Range<u64>) -> Option<Vec<u8>>;
         fn block_end(&self, offset: u64) -> Option<u64>;
         fn mapped(&self, access: Access) -> Option<Bytes>;
         fn will_need(&self, range: Range<u64>);

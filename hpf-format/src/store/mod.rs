@@ -5,6 +5,9 @@
 //!
 //! Paths are relative and `/`-separated. An archive's are at most one folder deep,
 //! but a store can also be the source of a pack, at any depth.
+//!
+//! If a store's own path is a file, listing it is [`io::ErrorKind::NotADirectory`], and the path `""`
+//! reads that file. This is how a bundle is found.
 
 mod audience;
 mod local;
@@ -25,7 +28,7 @@ pub use local::LocalStore;
 pub(crate) use memory::MemoryFile;
 pub use memory::MemoryStore;
 pub use metered::{Meter, Usage};
-pub(crate) use read_only::ReadOnly;
+pub use read_only::ReadOnly;
 pub use url::url_scheme;
 pub use walk::sort_by_name;
 
@@ -66,6 +69,11 @@ pub trait ReadStore: Send + Sync {
     fn concurrency(&self) -> usize {
         64
     }
+
+    /// Who may read the file that is the store's own path; `None` if the store has no permissions.
+    fn readers(&self) -> io::Result<Option<Audience>> {
+        Ok(None)
+    }
 }
 
 /// A folder of write-once files. Only the first three methods have to be written.
@@ -89,6 +97,16 @@ pub trait Store: ReadStore {
     /// Either of the other replies also promises that every published file that was visible in
     /// that folder is durable, as syncing a local folder does.
     fn publish(&self, path: &str, bytes: &[u8]) -> io::Result<Published>;
+
+    /// Like [`create`](Self::create), in place of any file that has the path, and for `audience` at most.
+    ///
+    /// The path should show the old file or none until the new one is whole and durable. The default
+    /// cannot promise that, so two syncs into such a store must not run at once. Any temporary file has
+    /// a path that starts with `path`.
+    fn replace(&self, path: &str, audience: &Audience) -> io::Result<Box<dyn NewFile>> {
+        let _ = audience;
+        self.delete(path).and_then(|()| self.create(path))
+    }
 
     /// Lists the files at any depth below `folder`, in byte order of their paths within it.
     ///
@@ -148,6 +166,17 @@ pub trait StoredFile: Send + Sync {
     /// Reads a range. One that runs past the end is [`io::ErrorKind::UnexpectedEof`], and
     /// one whose bytes the store knows to be corrupt is [`io::ErrorKind::InvalidData`].
     fn read(&self, range: Range<u64>) -> io::Result<Vec<u8>>;
+
+    /// The file's length, if that is known without a request.
+    fn known_len(&self) -> Option<u64> {
+        None
+    }
+
+    /// A copy of `range` that came with some other reply, and so costs no request.
+    fn preloaded(&self, range: Range<u64>) -> Option<Vec<u8>> {
+        let _ = range;
+        None
+    }
 
     /// Where the block with the byte at `offset` ends, if the file's blocks cut no record.
     ///

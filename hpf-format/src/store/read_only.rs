@@ -2,9 +2,11 @@
 
 use std::io;
 
-use super::{Listing, NewFile, Published, ReadStore, Store, StoredFile};
+use super::{Audience, Listing, NewFile, Published, ReadStore, Store, StoredFile};
 
-pub(crate) struct ReadOnly<S>(pub(crate) S);
+/// A [`Store`] on which every change fails.
+#[derive(Debug)]
+pub struct ReadOnly<S>(pub S);
 
 impl<S: ReadStore> ReadStore for ReadOnly<S> {
     delegate::delegate!(to self.0 {
@@ -13,10 +15,15 @@ impl<S: ReadStore> ReadStore for ReadOnly<S> {
         fn read(&self, path: &str, limit: u64) -> io::Result<Vec<u8>>;
         fn list(&self, folder: &str) -> io::Result<Listing<'_>>;
         fn concurrency(&self) -> usize;
+        fn readers(&self) -> io::Result<Option<Audience>>;
     });
 }
 
 impl<S: ReadStore> Store for ReadOnly<S> {
+    fn audience(&self) -> io::Result<Option<Audience>> {
+        self.readers()
+    }
+
     fn delete(&self, _: &str) -> io::Result<()> {
         Err(io::ErrorKind::ReadOnlyFilesystem.into())
     }

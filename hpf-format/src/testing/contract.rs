@@ -6,7 +6,7 @@ use std::sync::Barrier;
 use std::thread;
 use std::time::{Duration, SystemTime};
 
-use crate::store::{Access, Published, Store};
+use crate::store::{Access, Audience, Published, Store};
 use crate::{Archive, CompactOptions, Reader, VerifyOptions, Writer};
 
 /// Runs every check, each on a new, empty store from `make`, and panics at the first that fails.
@@ -27,6 +27,7 @@ pub fn check_store_contract<S: Store + 'static>(mut make: impl FnMut() -> S) {
         a_range_past_the_end_is_an_unexpected_end,
         a_whole_read_stops_at_its_limit,
         an_unfinished_file_is_absent_or_a_prefix,
+        a_replacement_takes_the_place_of_any_file,
         publishing_never_replaces_a_file,
         a_deleted_path_can_be_published_again,
         one_of_many_racing_publishers_wins,
@@ -62,6 +63,16 @@ fn names(store: &dyn Store, folder: &str) -> Vec<String> {
     let mut names: Vec<_> = store.list(folder).unwrap().map(|file| file.unwrap().name).collect();
     names.sort();
     names
+}
+
+fn a_replacement_takes_the_place_of_any_file(store: &dyn Store) {
+    for bytes in [&b"the first"[..], b"second"] {
+        let mut file = store.replace("data/a", &Audience::Everyone).unwrap();
+        file.write_record(bytes).unwrap();
+        file.finish().unwrap();
+        assert_eq!(store.read("data/a", 100).unwrap(), bytes);
+        assert_eq!(names(store, "data"), ["a"]);
+    }
 }
 
 fn a_new_store_lists_nothing(store: &dyn Store) {

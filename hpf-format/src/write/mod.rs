@@ -6,6 +6,7 @@
 
 mod append;
 mod batch;
+mod committing;
 mod conflicts;
 mod dictionary;
 mod encoder;
@@ -17,6 +18,7 @@ mod packer;
 mod repeats;
 mod sink;
 mod source;
+mod staging;
 mod writer;
 
 pub(crate) use append::Append;
@@ -33,4 +35,5 @@ pub(crate) use source::local::{
 };
 pub(crate) use source::stored::{StoredPath, describe, unless_fatal};
 pub(crate) use source::{SourceLocation, privacy};
+pub use staging::{CommitOptions, StagedChanges};
 pub use writer::{Content, Writer};

@@ -5,11 +5,10 @@ use std::time::SystemTime;
 
 use rustix::time::{ClockId, clock_gettime};
 
-use super::append::Append;
 use super::source::{Source, SourceLocation, privacy};
 use super::{Packer, Repeat, WriterOptions, repeats};
 use crate::format::{MAX_NAME_LEN, Manifest, Timestamp};
-use crate::history::{Creation, commit, creation, manifests, retention};
+use crate::history::{Creation, commit, manifests};
 use crate::io::Uploads;
 use crate::name::{self, escape};
 use crate::snapshot::Snapshot;
@@ -17,10 +16,7 @@ use crate::spill::Sorter;
 use crate::store::Audience;
 use crate::util::{Pool, random_u64};
 use crate::write::SteadyFile;
-use crate::{
-    Archive, Attributes, Cause, Commit, Error, HardLink, Kind, Metadata, Operation, Reader, Result,
-    Settings,
-};
+use crate::{Archive, Attributes, Error, HardLink, Kind, Metadata, Reader, Result, Settings};
 
 /// Adds, replaces and removes entries, and commits them all at once.
 ///
@@ -50,26 +46,26 @@ use crate::{
 #[derive(derive_more::Debug)]
 #[debug("Writer {{ archive: {archive:?}, .. }}")]
 pub struct Writer {
-    archive: Archive,
-    options: WriterOptions,
+    pub(super) archive: Archive,
+    pub(super) options: WriterOptions,
     pub(crate) pool: Pool,
     /// The newest manifest that this writer has seen, or else the one to create the archive with.
     pub(crate) base: Manifest,
     /// What is not committed yet, if there is anything.
     packer: Option<Packer>,
-    repeats: Sorter,
+    pub(super) repeats: Sorter,
     /// How many originals have been put, in all commits.
     originals: u64,
     /// Whether the last call was a put of one entry, which can then be marked as an original.
-    may_mark: bool,
+    pub(super) may_mark: bool,
     /// Keeps its hard links apart from those of other writers.
     salt: u64,
-    has_failed: bool,
+    pub(super) has_failed: bool,
     /// Who may read all that has been put.
-    audience: Audience,
-    is_creator: bool,
+    pub(super) audience: Audience,
+    pub(super) is_creator: bool,
     /// Set until the archive exists. It comes last, so that it is dropped after the packer's files.
-    creation: Option<Creation>,
+    pub(super) creation: Option<Creation>,
 }
 
 /// What [`Writer::put_entry`] stores.
@@ -323,67 +319,6 @@ impl Writer {
         self.repeats.push(name, &repeat.encode(name))
     }
 
-    /// Makes all changes since the last commit visible and durable, or none of them.
-    ///
-    /// After any error but [`ErrorKind::OutcomeUnknown`](crate::ErrorKind::OutcomeUnknown), the archive is as it was.
-    pub fn commit(&mut self) -> Result<Commit> {
-        self.commit_in_place_of(None)
-    }
-
-    /// Commits, and drops from the history the generation that the commit `checkpoint` made.
-    pub(crate) fn commit_in_place_of(&mut self, checkpoint: Option<u64>) -> Result<Commit> {
-        let mut packer = self.take_packer()?;
-        (self.has_failed, self.may_mark) = (true, false);
-        packer.flush(|_| {})?;
-        let opened = packer.opened_base();
-        let (staged, mut uploads) = packer.finish()?;
-        let repeats = std::mem::replace(
-            &mut self.repeats,
-            Sorter::new(self.archive.scratch(), repeats::MEMORY),
-        )
-        .finish()?;
-        let mut append = Append::new(staged, Operation::Write, &uploads, &self.options, &self.pool);
-        (append.repeats, append.opened) = (Some(repeats), opened);
-        let mut is_first = self.creation.is_some();
-        let base = if is_first { self.base.clone() } else { manifests::newest(&self.archive)? };
-        let propose = |base: &Manifest, uploads: &mut Uploads| {
-            let creates = std::mem::take(&mut is_first);
-            let mut proposal = append.propose(base, uploads)?;
-            if let Some((proposal, checkpoint)) = proposal.as_mut().zip(checkpoint) {
-                retention::supersede(&mut proposal.manifest, checkpoint);
-            }
-            // Only now, when little is left that can fail, does the archive come to be.
-            if creates {
-                self.archive.check_interrupt()?;
-                if creation::publish_first(&self.archive, base)?.commit != base.commit {
-                    append.start_over();
-                    return Err(self.archive.expired(0));
-                }
-            }
-            Ok(proposal)
-        };
-        let mut commit;
-        (self.base, commit) = commit::commit(&mut uploads, base, propose)?;
-        self.creation = None;
-        commit.warnings.extend(append.obstacle);
-        if !self.is_creator && commit.changes.added + commit.changes.replaced > 0 {
-            commit.warnings.extend(self.check_privacy().err());
-        }
-        self.has_failed = false;
-        Ok(commit)
-    }
-
-    /// Fails if the archive is more open than what was put since the last check.
-    fn check_privacy(&mut self) -> Result<()> {
-        let stored = std::mem::take(&mut self.audience);
-        if stored != Audience::Everyone
-            && self.archive.permitted()?.is_some_and(|mut it| it.narrow(&stored))
-        {
-            return Err(Cause::MoreOpenThanSource { archive: self.archive.to_string() }.into());
-        }
-        Ok(())
-    }
-
     fn put_stream(
         &mut self,
         name: &[u8],
@@ -416,13 +351,19 @@ impl Writer {
         result
     }
 
+    /// A message is the writer's own to give, since it may be set after the first put.
+    pub(super) fn uploads(&self) -> Result<Uploads> {
+        let archive = self.archive.clone().with_message("")?;
+        Uploads::new(&archive, self.creation.is_none().then_some(&self.base))
+    }
+
     /// Discards all that is uncommitted, and refuses any more.
     pub(crate) fn fail(&mut self) {
         (self.packer, self.has_failed) = (None, true);
         self.creation = None;
     }
 
-    fn take_packer(&mut self) -> Result<Packer> {
+    pub(super) fn take_packer(&mut self) -> Result<Packer> {
         if self.has_failed {
             return Err(Error::conflict(
                 &self.archive,
@@ -433,7 +374,7 @@ impl Writer {
         match self.packer.take() {
             Some(packer) => Ok(packer),
             None => Ok(Packer::new(
-                Uploads::new(&self.archive, self.creation.is_none().then_some(&self.base))?,
+                self.uploads()?,
                 self.options.over(self.base.settings),
                 &self.pool,
                 Some(&self.base),

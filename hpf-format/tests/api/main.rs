@@ -4,9 +4,11 @@
 
 mod batches;
 mod borrowing;
+mod bundle;
 mod common;
 mod compact;
 mod damage;
+mod diff;
 mod erase;
 mod errors;
 mod failing_disk;
@@ -19,6 +21,8 @@ mod repair;
 mod retention;
 mod sharing;
 mod spec;
+mod staging;
 mod store_contract;
+mod sync;
 mod tree;
 mod writing;

@@ -9,6 +9,7 @@ mod failure;
 mod folders;
 mod fork;
 mod read;
+mod replace;
 mod site;
 mod snapshots;
 mod status;
@@ -105,6 +106,10 @@ impl ReadStore for HdfsStore {
         OpenFile::new(self.cluster.clone(), self.absolute(path)).read_head(limit)
     }
 
+    fn readers(&self) -> io::Result<Option<Audience>> {
+        Ok(Some(self.stat("")?.audience))
+    }
+
     fn list(&self, folder: &str) -> io::Result<Listing<'_>> {
         let folder = self.absolute(folder);
         let mut pages = ProcessBound::new(self.cluster.client()?.list_status_iter(&folder, false));
@@ -131,6 +136,10 @@ impl Store for HdfsStore {
     fn create(&self, path: &str) -> io::Result<Box<dyn NewFile>> {
         let file = Output::create(self.folders.clone(), self.absolute(path), Readers::Owner)?;
         Ok(Box::new(ProcessBound::new(file)))
+    }
+
+    fn replace(&self, path: &str, audience: &Audience) -> io::Result<Box<dyn NewFile>> {
+        Ok(Box::new(replace::Replacement::start(&self.folders, self.absolute(path), audience)?))
     }
 
     fn publish(&self, path: &str, bytes: &[u8]) -> io::Result<Published> {

@@ -66,7 +66,7 @@ impl Output {
         Ok(())
     }
 
-    fn close(&mut self) -> io::Result<()> {
+    pub(super) fn close(&mut self) -> io::Result<()> {
         let mut writer = self.send_chunk()?;
         // An empty file that is closed in the millisecond of its making looks as if it were open.
         let (mut closing, mut should_wait) = (pin!(writer.close()), self.is_empty);

@@ -123,6 +123,10 @@ impl Store for S3Store {
         Ok(Box::new(ProcessBound::new(Upload::new(self.bucket.clone(), self.url.join(path)))))
     }
 
+    fn replace(&self, path: &str, _: &hpf_format::store::Audience) -> io::Result<Box<dyn NewFile>> {
+        self.create(path)
+    }
+
     fn publish(&self, path: &str, bytes: &[u8]) -> io::Result<Published> {
         let key = self.url.join(path);
         if !self.honours_condition.load(Ordering::Relaxed) {

@@ -6,6 +6,7 @@
 
 mod commands;
 mod convert;
+mod copies;
 mod defaults;
 mod failures;
 mod requests;

@@ -151,6 +151,17 @@ impl Sandbox {
         self.archive_files().values().map(Vec::len).sum()
     }
 
+    /// Damages the data file of `archive` that has these bytes.
+    pub(crate) fn flip_in(&self, archive: &str, bytes: &[u8]) {
+        let paths =
+            fs::read_dir(self.path(archive).join("data")).unwrap().map(|it| it.unwrap().path());
+        let mut files = paths.map(|path| (fs::read(&path).unwrap(), path));
+        let (mut content, path) = files.find(|(content, _)| content.contains_str(bytes)).unwrap();
+        let offset = content.find(bytes).unwrap();
+        content[offset] ^= 1;
+        fs::write(path, content).unwrap();
+    }
+
     /// Whether any of the archive's files has these bytes in it.
     pub(crate) fn archive_holds(&self, bytes: impl AsRef<[u8]>) -> bool {
         self.archive_files().values().any(|file| file.contains_str(&bytes))

@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use super::{LayerRef, Operation};
+use super::{LayerRef, Operation, decode_message};
 use crate::format::{
     Fields, FileId, FileKind, MAX_COUNTER, MAX_LAYERS, MAX_LAYERS_IN_HISTORY, Put, Totals,
     encode_ids,
@@ -17,6 +17,8 @@ const IS_CHECKPOINT: u8 = 1 << 2;
 const IS_IN_A_FILE: u8 = 1 << 3;
 const HAS_SETTINGS: u8 = 1 << 4;
 const HAS_TOTALS: u8 = 1 << 5;
+
+const MESSAGE: u64 = 1;
 
 /// A generation in the history.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -57,6 +59,7 @@ pub(crate) struct State {
     pub(crate) totals: Totals,
     pub(crate) changes: Changes,
     pub(crate) layers: Vec<LayerRef>,
+    pub(crate) message: String,
 }
 
 impl State {
@@ -92,7 +95,7 @@ impl State {
         };
         let mut layers = previous.layers.get(..fields.varint()? as usize)?.to_vec();
         layers.extend(fields.list(MAX_LAYERS - layers.len() as u64, LayerRef::decode)?);
-        Some(Self { operation, settings, totals, changes, layers })
+        Some(Self { operation, settings, totals, changes, layers, message: String::new() })
     }
 }
 
@@ -155,6 +158,9 @@ pub(super) fn encode(history: &[Kept], out: &mut Vec<u8>) {
                 IS_IN_A_FILE
             }
         };
+        if let Some(state) = kept.state().filter(|state| !state.message.is_empty()) {
+            out.put_field(MESSAGE, state.message.as_bytes());
+        }
         out.put_tagged(&[]);
     }
 }
@@ -169,13 +175,21 @@ pub(super) fn decode(fields: &mut Fields<'_>) -> Option<Vec<Kept>> {
         let (commit, time) = (fields.u64()?, later(ended, fields.signed()?)?);
         ended = later(time, fields.signed()?)?;
         let description = if flags & IS_IN_A_FILE == 0 {
-            previous = Arc::new(State::decode(&previous, flags, fields)?);
+            let mut state = State::decode(&previous, flags, fields)?;
+            fields.tagged(|tag, value| {
+                if tag == MESSAGE {
+                    state.message = decode_message(value)?;
+                }
+                Some(())
+            })?;
+            previous = Arc::new(state);
             budget = budget.checked_sub(previous.layers.len())?;
             Description::Inline(previous.clone())
         } else {
-            in_file(fields)?
+            let description = in_file(fields)?;
+            fields.tagged(|_, _| Some(()))?;
+            description
         };
-        fields.tagged(|_, _| Some(()))?;
         let hold = *[Hold::None, Hold::Undo, Hold::Readers].get(usize::from(flags & HOLD_MASK))?;
         let is_checkpoint = flags & IS_CHECKPOINT != 0;
         Some(Kept { generation, commit, time, ended, hold, is_checkpoint, description })

@@ -2,6 +2,7 @@
 
 mod kept;
 mod layer_ref;
+mod lineage;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -13,10 +14,11 @@ pub(crate) use kept::{Description, Hold, Kept, State};
 pub(crate) use layer_ref::INLINE_PARTS;
 pub(crate) use layer_ref::{LayerRef, SMALL_LAYER};
 
+use self::lineage::Lineage;
 use super::settings::Settings;
 use super::totals::{Changes, Totals};
 use super::wire::{Fields, Put, unseal};
-use crate::format::{MAX_COUNTER, MAX_LAYERS, MAX_TAGS};
+use crate::format::{MAX_COUNTER, MAX_LAYERS, MAX_MESSAGE_LEN, MAX_TAGS};
 
 const MAGIC: &[u8] = b"HPFM";
 
@@ -26,7 +28,13 @@ pub(crate) const VERSION: u16 = 2;
 /// How many commits a writer can fall behind and still learn whether its own got in.
 pub(crate) const RECENT_COMMITS: usize = 256;
 
+/// What the root of a layer names if the layer describes no whole generation of its archive, as when
+/// it is written to lie under others. Generation 0 has no layers.
+pub(crate) const NO_GENERATION: u64 = 0;
+
 const ERASED: u64 = 1;
+const MESSAGE: u64 = 2;
+const LINEAGE: u64 = 3;
 
 /// What a commit did.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Display, TryFrom)]
@@ -100,6 +108,12 @@ pub(crate) struct Manifest {
     /// The older generations that stay readable, oldest first.
     pub(crate) kept: Vec<Kept>,
     pub(crate) tags: BTreeMap<String, u64>,
+    pub(crate) message: String,
+    pub(crate) lineage: Lineage,
+}
+
+fn decode_message(Fields(bytes): Fields<'_>) -> Option<String> {
+    Some(str::from_utf8(bytes).ok().filter(|text| text.len() <= MAX_MESSAGE_LEN)?.into())
 }
 
 /// Why bytes are not a manifest that this version can read.
@@ -117,7 +131,8 @@ impl Manifest {
     /// This generation as a later manifest would keep it.
     pub(crate) fn as_kept(&self) -> Kept {
         let Self { generation, commit, time, operation, settings, totals, changes, .. } = *self;
-        let state = State { operation, settings, totals, changes, layers: self.layers.clone() };
+        let (layers, message) = (self.layers.clone(), self.message.clone());
+        let state = State { operation, settings, totals, changes, layers, message };
         let (hold, description) = (Hold::None, Description::Inline(Arc::new(state)));
         Kept { generation, commit, time, ended: time, hold, is_checkpoint: false, description }
     }
@@ -125,8 +140,8 @@ impl Manifest {
     /// A manifest for just the generation `kept`, with no history of its own.
     pub(crate) fn of_kept(&self, kept: &Kept, state: &State) -> Self {
         let Kept { generation, commit, time, .. } = *kept;
-        let State { operation, settings, totals, changes, layers } = state.clone();
-        let (ancestors, kept, tags) = Default::default();
+        let State { operation, settings, totals, changes, layers, message } = state.clone();
+        let (ancestors, kept, tags, lineage) = Default::default();
         Self {
             generation,
             time,
@@ -139,6 +154,8 @@ impl Manifest {
             ancestors,
             kept,
             tags,
+            message,
+            lineage,
             ..*self
         }
     }
@@ -204,6 +221,12 @@ impl Manifest {
             out.put_bytes(tag.as_bytes());
             out.put_varint(generation);
         }
+        if !self.message.is_empty() {
+            out.put_field(MESSAGE, self.message.as_bytes());
+        }
+        if self.lineage != Lineage::default() {
+            out.put_field(LINEAGE, &self.lineage.encode());
+        }
         out.put_tagged(&[(ERASED, self.erased)]);
         out.seal(0, 0);
         out
@@ -232,6 +255,8 @@ impl Manifest {
         let mut manifest = Self {
             version,
             erased: 0,
+            message: String::new(),
+            lineage: Lineage::default(),
             write_features: fields.u32()?,
             archive_id: fields.u64()?,
             seed: fields.u64()?,
@@ -257,8 +282,11 @@ impl Manifest {
         };
         if version > 1 {
             fields.tagged(|tag, mut value| {
-                if tag == ERASED {
-                    manifest.erased = value.varint()?;
+                match tag {
+                    ERASED => manifest.erased = value.varint()?,
+                    MESSAGE => manifest.message = decode_message(value)?,
+                    LINEAGE => manifest.lineage = Lineage::decode(&mut value)?,
+                    _ => {}
                 }
                 Some(())
             })?;

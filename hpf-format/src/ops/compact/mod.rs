@@ -1,23 +1,24 @@
 //! Merges an archive's layers, and rewrites the parts that hold many dead bytes.
 
 mod plan;
+mod rewrite;
 
 use std::collections::HashSet;
 use std::num::NonZero;
 use std::sync::Arc;
 use std::time::Duration;
 
-use self::plan::Plan;
+pub(super) use self::rewrite::{Rewritten, rewrite};
 use super::sweep::{self, Usage};
-use crate::format::{FileId, MIN_SHARED_SIZE, Manifest, Totals};
+use crate::format::{FileId, Manifest, Totals};
 use crate::history::{Proposal, commit, manifests};
 use crate::io::Uploads;
 use crate::layer::{Built, Layer, Merge};
+use crate::snapshot::Snapshot;
 use crate::snapshot::tally::Tally;
-use crate::snapshot::{EntryCursor, Snapshot};
 use crate::util::Pool;
-use crate::write::Packer;
-use crate::{Archive, Cause, Commit, Event, Node, Operation, Result, layer};
+
+use crate::{Archive, Cause, Commit, Event, Operation, Result, layer};
 
 /// Options for [`Archive::compact`].
 #[derive(Clone, Debug)]
@@ -216,60 +217,16 @@ impl Job<'_> {
         next: &Manifest,
         uploads: &mut Uploads,
     ) -> Result<Option<Compacted>> {
-        let Some(Plan { kept_layers, rewritten, bytes: total, drops_removals }) =
-            Plan::new(&base, self.options)?
-        else {
-            return Ok(None);
-        };
-        let tables =
-            base.layers.iter().map(|layer| layer.part_table()).collect::<Result<Vec<_>>>()?;
-        let part_of = |node: &Node| {
-            let part = tables[usize::from(node.layer)].get(node.row.place.part as usize);
-            part.map(|part| part.id).filter(|id| node.row.has_record() && rewritten.contains(id))
-        };
-        let nodes =
-            EntryCursor::new(&base, b"")?.into_nodes().take_while(|_| !rewritten.is_empty());
-        let nodes = nodes.filter(|node| node.as_ref().map_or(true, |node| part_of(node).is_some()));
-        let mut packer = Packer::new(uploads.hand_over(), next.settings, &self.pool, None);
-        let (mut done, mut originals, may_share) =
-            (0, base.archive().spill_map(), base.has_references());
-        for node in base.prefetch_nodes(nodes, |_| true, false) {
-            let node @ Node { name, row, .. } = &node?;
-            let key = part_of(node)
-                .filter(|_| may_share && row.totals().bytes >= MIN_SHARED_SIZE)
-                .map(|part| part.key(row.place.offset));
-            // The packer would find that the content is the same, but only after reading it again.
-            if let Some([original]) = key.map(|key| originals.get(&key)).transpose()?.flatten() {
-                packer.share_original(name, row, original)?;
-                continue;
-            }
-            packer.copy(name, row, &base.record_of(node)?)?;
-            if let Some(key) = key {
-                originals.insert(&key, [packer.mark_original()?])?;
-            }
-            done += row.place.total_len();
-            (self.on_event)(Event::Progress { done: total.min(done), total });
-        }
-        let staged = uploads.take_back(packer.finish()?);
-
-        let merge = Merge {
-            layers: &base.layers[kept_layers..],
-            staged: &[&staged],
-            drop_removals: drops_removals,
-            ..Merge::default()
-        };
-        let below =
-            Manifest { layers: base.manifest.layers[..kept_layers].to_vec(), ..next.clone() };
-        let (built, mut totals) = (merge.write(&below, uploads, &self.pool)?, base.manifest.totals);
-        if kept_layers == 0 {
-            totals = built.totals;
-        } else {
-            totals = totals.plus(Tally::of_staged(&staged, &base)?.totals);
-            totals.stored = totals.stored.wrapping_add(built.stored_change);
-        }
-        let (old_parts, uploads) =
-            (tables.iter().flatten().map(|part| part.id).collect(), uploads.uncommitted().len());
-        Ok(Some(Compacted { built, kept_layers, totals, from: base, old_parts, uploads }))
+        let rewritten = rewrite(&base, next, self.options, &self.pool, uploads, self.on_event)?;
+        let uploads = uploads.uncommitted().len();
+        Ok(rewritten.map(|Rewritten { built, kept_layers, totals, old_parts }| Compacted {
+            built,
+            kept_layers,
+            totals,
+            from: base,
+            old_parts,
+            uploads,
+        }))
     }
 }
 

@@ -13,9 +13,9 @@ use std::sync::Arc;
 
 use self::rewrite::Rewritten;
 use self::survey::{Selection, Survey};
-use super::repair::NO_GENERATION;
+
 use super::sweep;
-use crate::format::{FileId, Kept, LayerRef, Manifest, Totals};
+use crate::format::{FileId, Kept, LayerRef, Manifest, NO_GENERATION, Totals};
 use crate::history::{Proposal, commit, manifests};
 use crate::io::{ReadContext, Uploads};
 use crate::layer::{Built, Layer};

@@ -24,7 +24,7 @@ use crate::layer::fetch_records;
 use crate::name::{self, escape, escape_path, is_within};
 use crate::util::{InOrder, Pool};
 use crate::write::{SEARCH, open_folder, resolve_existing_part};
-use crate::{Archive, Cause, Error, ErrorKind, Event, Kind, Node, Reader, Result};
+use crate::{Archive, Cause, Error, ErrorKind, Event, Kind, Node, Pattern, Reader, Result};
 
 /// A job is full at this weight: its files' sizes, plus something for each.
 const FULL_WEIGHT: u64 = 8 << 20;
@@ -56,6 +56,8 @@ const ENTRY_WEIGHT: u64 = 8 << 10;
 pub struct Extract {
     /// The entries to restore, each with all below it and under its full name. None means all.
     pub paths: Vec<Vec<u8>>,
+    /// If there are any, restore only what one of these matches, and what is in a folder that does.
+    pub patterns: Vec<Pattern>,
     /// Replace files and links that are in the way, rather than skip their entries.
     pub overwrite: bool,
     /// Leave everything to whoever extracts it, even if that is root.
@@ -116,7 +118,8 @@ impl Extract {
         mut on_event: impl FnMut(Event<'_>),
     ) -> Result<Extracted> {
         let (tree, folder) = (reader.tree(), folder.as_ref());
-        let (total, nodes) = (tree.size_of(&self.paths)?, tree.walk_all(&self.paths)?);
+        let total = tree.size_of_selection(&self.paths, &self.patterns)?;
+        let nodes = tree.select(&self.paths, &self.patterns)?;
         let paths = self.paths.iter().map(|path| name::normalize(path));
         let paths = paths.collect::<Result<HashSet<_>>>()?;
         let is_everything = paths.is_empty() || paths.contains(&b""[..]);
@@ -142,6 +145,8 @@ impl Extract {
             run.leave_folders(|folder| !is_within(&node.name, folder))?;
             let is_chosen = is_everything
                 || name::ancestors(&node.name).chain([node.name()]).any(|it| paths.contains(it));
+            let is_covered = || self.patterns.iter().any(|it| it.covers(&node.name, true));
+            let is_chosen = is_chosen && (self.patterns.is_empty() || is_covered());
             run.restore(node, is_chosen)?;
         }
         run.leave_folders(|_| true)?;

@@ -1,5 +1,6 @@
 //! Brings an archive up to date with files and folders.
 
+mod diff;
 mod excludes;
 mod links;
 mod mirror;
@@ -355,7 +356,8 @@ fn lost_target(SourceEntry { name, path, target, .. }: SourceEntry) -> Skipped {
 }
 
 fn settle(verdicts: Verdicts, apply: &mut impl FnMut(Change<'_>) -> Result<()>) -> Result<()> {
-    verdicts.into_iter().try_for_each(|(found, repeat)| match repeat {
+    // A file or an entry that cannot be read counts as different, so that storing it is tried.
+    verdicts.into_iter().try_for_each(|(found, repeat)| match repeat.ok().flatten() {
         // There is nothing to know it by next time.
         Some(repeat) if repeat.row.source_id == 0 => Ok(()),
         Some(repeat) => apply(Change::Repeat { name: &found.name, repeat }),

@@ -8,15 +8,16 @@ use super::scan::SourceEntry;
 use crate::format::Row;
 use crate::io::BATCH_LEN;
 use crate::layer::{Layer, Location, fetch_records};
-use crate::snapshot::FileRecord;
+use crate::name::escape;
+use crate::snapshot::{FileRecord, reading};
 use crate::util::{InOrder, Pool, in_parallel};
 use crate::write::{Repeat, SourceReader};
-use crate::{EntryReader, Kind, Result};
+use crate::{EntryReader, Error, Kind, Result};
 
 const FILES_PER_JOB: usize = 256;
 
-/// Each file, and the record that has its content if the archive has.
-pub(super) type Verdicts = Vec<(SourceEntry, Option<Repeat>)>;
+/// Each file, and the record that has its content if the archive has, or why that is not known.
+pub(super) type Verdicts = Vec<(SourceEntry, Result<Option<Repeat>>)>;
 
 type Suspect = (SourceEntry, Arc<Layer>, Row);
 
@@ -31,7 +32,7 @@ impl Recheck {
         Self { waiting: Vec::new(), waiting_len: 0, jobs: pool.in_order() }
     }
 
-    /// Takes a file whose metadata is that of `row`, and returns any verdicts that are in.
+    /// Takes a file whose kind and size are those of `row`, and returns any verdicts that are in.
     pub(super) fn push(
         &mut self,
         found: SourceEntry,
@@ -56,7 +57,6 @@ impl Recheck {
     }
 }
 
-/// A file or an entry that cannot be read counts as different, so that storing it is tried.
 fn judge(suspects: Vec<Suspect>) -> Result<Verdicts> {
     let _fetched =
         fetch_records(suspects.iter().filter_map(|(_, layer, row)| Location::of(layer, row))).ok();
@@ -74,31 +74,35 @@ fn judge(suspects: Vec<Suspect>) -> Result<Verdicts> {
     Ok(suspects.into_iter().map(|(found, ..)| found).zip(repeats.into_iter().flatten()).collect())
 }
 
-fn repeat_of((found, layer, row): &Suspect, source: &mut SourceReader) -> Option<Repeat> {
-    let record = layer.record_of(&found.name, row).ok()?;
+fn repeat_of((found, layer, row): &Suspect, source: &mut SourceReader) -> Result<Option<Repeat>> {
+    let unreadable = |error| Error::io(escape(&found.path), "read it", error);
+    let record = layer.record_of(&found.name, row).map_err(reading(&found.name))?;
     let part = record.part.info.id;
-    let mut entry =
-        EntryReader::new(&FileRecord { name: &found.name, record, metadata: row.metadata }).ok()?;
+    let file = FileRecord { name: &found.name, record, metadata: row.metadata };
+    let mut entry = EntryReader::new(&file).map_err(reading(&found.name))?;
     let (mut offset, mut fetched) = (0, Vec::new());
     let mut stream = found.stored.as_ref().map(|stored| stored.stream(found.stat));
-    while let piece @ [_, ..] = entry.fill_buf().ok()? {
+    while let piece @ [_, ..] =
+        entry.fill_buf().map_err(|error| error.downcast().unwrap_or_else(unreadable))?
+    {
         let range = offset..offset + piece.len() as u64;
         let theirs = match &mut stream {
             Some(stream) => {
                 fetched.resize(piece.len(), 0);
-                stream.read_exact(&mut fetched).map(|()| &fetched[..]).ok()?
+                stream.read_exact(&mut fetched).map(|()| &fetched[..]).map_err(unreadable)?
             }
             None if found.stat.metadata.kind == Kind::Link => &found.target,
-            None => source.read_range(&found.path, found.stat, range.clone()).ok()?,
+            None => source.read_range(&found.path, found.stat, range.clone())?,
         };
-        (piece == theirs).then_some(())?;
+        if piece != theirs {
+            return Ok(None);
+        }
         offset = range.end;
         entry.consume((range.end - range.start) as usize);
     }
     let attributes =
         if row.attributes.shared.is_some() { &row.attributes } else { &found.attributes };
-    Some(Repeat {
-        part,
-        row: Row { source_id: found.stat.source_id, attributes: attributes.clone(), ..row.clone() },
-    })
+    let row =
+        Row { source_id: found.stat.source_id, attributes: attributes.clone(), ..row.clone() };
+    Ok(Some(Repeat { part, row }))
 }

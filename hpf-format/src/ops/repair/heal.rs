@@ -3,10 +3,9 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use super::recover::NO_GENERATION;
 use super::replay::replay;
 use crate::error::IgnoreDamage;
-use crate::format::{FileId, FileKind, LayerRef, Manifest};
+use crate::format::{FileId, FileKind, LayerRef, Manifest, NO_GENERATION};
 use crate::io::Uploads;
 use crate::layer::{Built, Layer, Merge, StagedPart};
 use crate::ops::verify::damaged_entries::{EntryState, each_entry_in, layers_above};

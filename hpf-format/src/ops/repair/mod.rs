@@ -4,6 +4,7 @@
 //! they were.
 
 mod heal;
+mod mend;
 mod recover;
 pub(crate) mod replay;
 
@@ -11,10 +12,10 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::num::NonZero;
 use std::sync::Arc;
 
-pub(super) use self::recover::NO_GENERATION;
+use self::mend::Spare;
 use self::recover::Remains;
 use crate::error::IgnoreDamage;
-use crate::format::{FileId, Kept, Manifest, Totals};
+use crate::format::{FileId, Kept, Manifest, NO_GENERATION, Totals};
 use crate::history::{Proposal, commit, manifests, vanished};
 use crate::io::Uploads;
 use crate::layer::{Built, Layer, Rows};
@@ -27,6 +28,9 @@ use crate::{Archive, Commit, Event, Operation, RepairNote, Result};
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct RepairOptions {
+    /// A [copy](Archive::sync_to) of the archive. Each damaged file that it has sound is first put back
+    /// from there, which needs no commit.
+    pub from: Option<Archive>,
     /// By default one for each core, up to 48.
     pub threads: Option<NonZero<usize>>,
 }
@@ -36,12 +40,17 @@ impl Archive {
     /// damaged parts, for every kept generation.
     ///
     /// Each step and each loss is reported as an [`Event::Repaired`]. No file is deleted or
-    /// changed, and nothing is committed if nothing is damaged.
+    /// changed, but for those put back from a copy, and nothing is committed if nothing is damaged.
     pub fn repair(
         &self,
         options: &RepairOptions,
         mut on_event: impl FnMut(Event<'_>),
     ) -> Result<Commit> {
+        let mut scrub = Scrub::new(self, options.threads, &mut on_event);
+        let spare = options.from.as_ref().map(|copy| Spare::open(self, copy)).transpose()?;
+        if let Some(spare) = &spare {
+            spare.mend_manifest(&mut scrub)?;
+        }
         let newest = manifests::highest(self).ignore_damage()?.map(|(newest, _)| newest);
         let vanished = match &newest {
             Some(newest) => vanished::generation(self, newest)?,
@@ -54,12 +63,10 @@ impl Archive {
                 (remains.manifest.clone(), Some(remains))
             }
         };
-        let mut repair = Repair {
-            scrub: Scrub::new(self, options.threads, &mut on_event),
-            remains,
-            healed: HashMap::new(),
-            notes: Vec::new(),
-        };
+        if let Some(spare) = &spare {
+            spare.mend_data(&mut scrub, &base)?;
+        }
+        let mut repair = Repair { scrub, remains, healed: HashMap::new(), notes: Vec::new() };
         let mut uploads = Uploads::new(self, Some(&base))?;
         let (_, commit) =
             commit::commit(&mut uploads, base, |base, uploads| repair.propose(base, uploads))?;
@@ -125,7 +132,7 @@ impl Repair<'_> {
             next.kept.extend(self.heal_generation(found, &current, uploads)?);
         }
         if self.scrub.has_losses || self.notes.iter().any(RepairNote::is_loss) {
-            next.repaired = next.time;
+            (next.repaired, next.lineage.lost) = (next.time, next.generation);
         }
         let kept: HashSet<u64> = next.kept.iter().map(|kept| kept.generation).collect();
         next.tags.retain(|_, generation| kept.contains(generation));

@@ -9,15 +9,11 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use crate::error::IgnoreDamage;
-use crate::format::{FileId, FileKind, Kept, Manifest, millis};
+use crate::format::{FileId, FileKind, Kept, Manifest, NO_GENERATION, millis};
 use crate::history::{Listing, manifests};
 use crate::io::{DataFile, ReadContext};
 use crate::layer::{Layer, Root};
 use crate::{Archive, Result, Settings, layer};
-
-/// What the root of a layer names if the layer is written to lie under others, and so describes
-/// no whole generation. Generation 0 has no layers.
-pub(crate) const NO_GENERATION: u64 = 0;
 
 /// What is left to go on.
 pub(super) struct Remains {

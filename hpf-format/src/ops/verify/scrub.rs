@@ -94,6 +94,14 @@ impl<'a> Scrub<'a> {
         layers.iter().try_for_each(|layer| self.check_layer(layer, &files))
     }
 
+    /// Forgets all that is known of a file that has been put back, so that it is checked again.
+    pub(crate) fn forget(&mut self, file: FileId) {
+        self.context = ReadContext::for_checking(&self.context.archive);
+        self.damage.remove(&file.path());
+        self.checked.remove(&file);
+        self.files.retain(|_, files| !files.contains(&file));
+    }
+
     pub(crate) fn is_damaged(&self, file: FileId) -> bool {
         self.damage.contains_key(&file.path())
     }
@@ -299,7 +307,7 @@ fn check_header(file: &DataFile) -> Result<()> {
 }
 
 /// Checks the catalog and the index, and that each has just the names that the other has.
-fn check_names(layer: &Layer) -> Result<()> {
+pub(crate) fn check_names(layer: &Layer) -> Result<()> {
     let digest = |hash: u64, slot: Slot| {
         let fields = [hash & 0xff, slot.part.into(), slot.offset, slot.rounded().max_len.into()];
         index::hash(fields.map(u64::to_le_bytes).as_flattened(), 0)

@@ -48,7 +48,8 @@ impl LocalStore {
 
     fn full_path(&self, path: &str) -> io::Result<PathBuf> {
         if url_scheme(self.as_given.as_os_str()).is_none() {
-            return Ok(self.root.join(path));
+            // Joining nothing would add a slash, which only a folder's path may end in.
+            return Ok(if path.is_empty() { self.root.clone() } else { self.root.join(path) });
         }
         let why =
             "it is a URL; open it with `hpf_remote::archive`, or put `./` before a local path";
@@ -76,7 +77,7 @@ impl LocalStore {
             Ok(()) => {
                 self.new_folders().push(folder.into());
                 if parent.starts_with(&self.root) {
-                    permissions::inherit(&File::open(folder)?, &self.root)?;
+                    permissions::inherit(&File::open(folder)?, &self.root, &Audience::Everyone)?;
                 }
             }
             Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
@@ -126,6 +127,11 @@ impl ReadStore for LocalStore {
     fn concurrency(&self) -> usize {
         if self.is_local() { 1 } else { 16 }
     }
+
+    fn readers(&self) -> io::Result<Option<Audience>> {
+        let file = fs::metadata(self.full_path("")?)?;
+        Ok(Some(Audience::of_file(file.mode(), || Some(file.gid().to_string()))))
+    }
 }
 
 impl Store for LocalStore {
@@ -134,6 +140,15 @@ impl Store for LocalStore {
         self.in_folder(&path, |folder| {
             let file = File::options().write(true).create_new(true).mode(0o600).open(&path)?;
             Ok(Box::new(write::ChunkedFile::new(file, self.root.clone(), folder.into())) as _)
+        })
+    }
+
+    fn replace(&self, path: &str, audience: &Audience) -> io::Result<Box<dyn NewFile>> {
+        let path = self.full_path(path)?;
+        self.in_folder(&path, |folder| {
+            let (file, draft) = draft_of(&path, folder)?.into_parts();
+            let file = write::ChunkedFile::new(file, self.root.clone(), folder.into());
+            Ok(Box::new(file.renaming(draft, path.clone(), audience.clone())) as _)
         })
     }
 
@@ -147,12 +162,9 @@ impl Store for LocalStore {
         if path.try_exists()? {
             return Ok(once_durable(Published::Exists));
         }
-        let mut draft = self.in_folder(&path, |folder| {
-            let name = path.file_name().unwrap_or_default();
-            tempfile::Builder::new().prefix(name).suffix(".tmp").tempfile_in(folder)
-        })?;
+        let mut draft = self.in_folder(&path, |folder| draft_of(&path, folder))?;
         draft.as_file_mut().write_all(bytes)?;
-        permissions::inherit(draft.as_file(), &self.root)?;
+        permissions::inherit(draft.as_file(), &self.root, &Audience::Everyone)?;
         draft.as_file().sync_all()?;
         let reply = match draft.persist_noclobber(&path).map_err(|failure| failure.error) {
             Ok(_) => Published::Created,
@@ -200,6 +212,11 @@ impl Store for LocalStore {
     fn local_folder(&self) -> Option<&Path> {
         Some(&self.root)
     }
+}
+
+fn draft_of(path: &Path, folder: &Path) -> io::Result<tempfile::NamedTempFile> {
+    let name = path.file_name().unwrap_or_default();
+    tempfile::Builder::new().prefix(name).suffix(".tmp").tempfile_in(folder)
 }
 
 fn describe(entry: io::Result<fs::DirEntry>) -> io::Result<FileInfo> {

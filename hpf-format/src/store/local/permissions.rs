@@ -7,8 +7,9 @@ use std::path::Path;
 
 use crate::store::Audience;
 
-/// Gives `new`, a file or folder, the owner, group and mode of `root`, as far as we may.
-pub(super) fn inherit(new: &File, root: &Path) -> io::Result<()> {
+/// Gives `new`, a file or folder, the owner, group and mode of `root`, as far as we may and
+/// `audience` allows.
+pub(super) fn inherit(new: &File, root: &Path, audience: &Audience) -> io::Result<()> {
     let (root, own) = (fs::metadata(root)?, new.metadata()?);
     // The sticky bit would keep one writer from deleting what another's commit has let go.
     let mut mode = root.mode() & if own.is_dir() { 0o2777 } else { 0o666 };
@@ -19,6 +20,7 @@ pub(super) fn inherit(new: &File, root: &Path) -> io::Result<()> {
     {
         mode = mode & !0o2070 | (mode & 0o007) << 3;
     }
+    let mode = audience.limit(mode, &root.gid().to_string());
     unless_refused(new.set_permissions(Permissions::from_mode(mode)))
 }
 

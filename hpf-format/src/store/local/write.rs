@@ -8,8 +8,9 @@ use std::path::PathBuf;
 use std::thread::{self, JoinHandle};
 
 use crossbeam_channel::{Receiver, Sender};
+use tempfile::TempPath;
 
-use crate::store::NewFile;
+use crate::store::{Audience, NewFile};
 
 const CHUNK: usize = 2 << 20;
 const CHUNKS_WAITING: usize = 4;
@@ -20,6 +21,9 @@ pub(super) struct ChunkedFile {
     folder: PathBuf,
     chunk: Vec<u8>,
     behind: Option<WriteBehind>,
+    audience: Audience,
+    /// The path that it has until it is finished, and the one that it gets then.
+    rename: Option<(TempPath, PathBuf)>,
 }
 
 struct WriteBehind {
@@ -30,7 +34,19 @@ struct WriteBehind {
 
 impl ChunkedFile {
     pub(super) fn new(file: File, root: PathBuf, folder: PathBuf) -> Self {
-        Self { file, root, folder, chunk: Vec::new(), behind: None }
+        Self {
+            file,
+            root,
+            folder,
+            chunk: Vec::new(),
+            behind: None,
+            audience: Audience::Everyone,
+            rename: None,
+        }
+    }
+
+    pub(super) fn renaming(self, draft: TempPath, path: PathBuf, audience: Audience) -> Self {
+        Self { audience, rename: Some((draft, path)), ..self }
     }
 
     #[cold]
@@ -63,8 +79,9 @@ impl NewFile for ChunkedFile {
     fn finish(mut self: Box<Self>) -> io::Result<()> {
         self.behind.take().map_or(Ok(()), WriteBehind::finish)?;
         self.file.write_all(&self.chunk)?;
-        super::permissions::inherit(&self.file, &self.root)?;
+        super::permissions::inherit(&self.file, &self.root, &self.audience)?;
         self.file.sync_all()?;
+        self.rename.map_or(Ok(()), |(draft, path)| draft.persist(path))?;
         super::sync_folder(&self.folder)
     }
 }

@@ -18,6 +18,11 @@ pub(crate) fn audience_of(source: &Source, archive: &Archive) -> Result<Audience
     audience.map_err(|error| Error::io(source, "read it", error))
 }
 
+/// Who can reach and read `source`, as far as `copy` has to keep the others out by itself.
+pub(crate) fn of_archive(source: &Archive, copy: &Archive) -> Result<Audience> {
+    source.store().local_folder().map_or_else(|| source.audience(), |path| Ok(of_path(path, copy)))
+}
+
 /// The folders that also hold the archive guard that as well, so they do not count. Nor does a
 /// pipe or a device, whose permissions say nothing of what flows through it.
 pub(crate) fn of_path(path: &Path, archive: &Archive) -> Audience {

@@ -4,11 +4,14 @@ use hpf_format::{Pattern, name};
 
 use crate::limits::MAX_NAME_LEN;
 
-pub(super) struct Excludes<'a> {
+pub(super) struct Patterns<'a> {
     patterns: Vec<(&'a Pattern, bool)>,
 }
 
-impl<'a> Excludes<'a> {
+impl<'a> Patterns<'a> {
+    pub(super) fn is_empty(&self) -> bool {
+        self.patterns.is_empty()
+    }
     pub(super) fn new(patterns: &'a [Pattern]) -> Self {
         Self { patterns: patterns.iter().map(|pattern| (pattern, false)).collect() }
     }
