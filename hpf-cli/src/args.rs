@@ -43,8 +43,11 @@ impl Location {
 }
 
 pub(crate) fn archive(location: &Path) -> Result<Archive> {
-    let store = hpf_remote::store(location).map_err(|error| bad_location(&error))?;
-    Ok(Archive::new(stats::watch(store)).with_interrupt(crate::signals::INTERRUPT.clone()))
+    let config = hpf_remote::Config::from_env();
+    let store = config.store(location).map_err(|error| bad_location(&error))?;
+    let cache = config.disk_cache(location).map_err(|error| bad_location(&error))?;
+    let archive = Archive::new(stats::watch(store)).with_disk_cache(cache);
+    Ok(archive.with_interrupt(crate::signals::INTERRUPT.clone()))
 }
 
 /// An archive to commit to.

@@ -41,6 +41,9 @@ pub(crate) fn hint(error: &Error) -> Option<&str> {
             "names are exact and start at the archive's root; `hpf ls` lists them"
         }
         Cause::IsAFolder { .. } => "`hpf ls` lists a folder, and `hpf extract` gets it",
+        Cause::UnmatchedGlob { has_folders: true, .. } => {
+            "use -r to take them with everything in them"
+        }
         Cause::BrokenLink { .. } => "`hpf ls -l` shows where links point",
         Cause::Expired { was_rewritten: false, .. } => {
             "start again on the newest generation, or keep one for as long as you need with `hpf tag`"

@@ -23,6 +23,10 @@ Locations:
   hdfs://HOST:PORT/PATH  with HADOOP_CONF_DIR, also hdfs://SERVICE/PATH and hdfs:///PATH
   https://HOST/PATH      a file that `hpf bundle` made, for reading; it can also be at any of the above
 
+Cache:
+  HPF_CACHE=FOLDER       keeps what is read from a server on this machine
+  HPF_CACHE_SIZE=SIZE    the most that it holds [default: 10GiB]
+
 Exit status:
   0  done
   1  failed, and the archive is unchanged

@@ -17,6 +17,7 @@
 //!
 //! - [`Reader`] gets, streams and lists; [`Writer`] puts, removes and commits.
 //! - [`Tree`] shows the names as folders, and [`Dataset`] gets files by position.
+//! - [`Stream`] feeds a training job with shuffled batches.
 //! - [`Pack`] and [`Extract`] move whole folders in and out, on every core.
 //! - [`Archive`] has the history, and moves, copies, verifies, repairs, compacts and syncs.
 //! - [`Diff`] compares generations, [`Bundle`] makes one file of one, and [`StagedChanges`] join the
@@ -56,7 +57,7 @@ pub use format::pattern::Pattern;
 pub use format::settings::Settings;
 pub use format::totals::Changes;
 pub use history::{At, Commit, Generation};
-pub use io::Archive;
+pub use io::{Archive, DiskCache};
 pub use ops::compact::{CompactOptions, Compaction};
 pub use ops::copy::{Bundle, SyncOptions, Synced};
 pub use ops::erase::{Erase, Erased};
@@ -66,7 +67,12 @@ pub use ops::pack::{OutsideLinks, Pack};
 pub use ops::repair::RepairOptions;
 pub use ops::repair_note::RepairNote;
 pub use ops::verify::{Verification, VerifyOptions};
-pub use read::{Dataset, EntryReader, List, Located, Matches, Reader, Tree, Walk};
+
+pub use read::{
+    Batches, Dataset, EntryReader, List, Located, Matches, Ranks, Reader, Sample, Selection,
+    Stream, StreamOptions, StreamState, Tree, Walk,
+};
 pub use snapshot::{Change, Diff, Difference, Fetched, Info, Node};
+
 pub use spill::{SpillLog, SpillMap};
 pub use write::{CommitOptions, Content, Source, StagedChanges, Writer, WriterOptions};

@@ -3,19 +3,24 @@
 use std::ffi::OsString;
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, UNIX_EPOCH};
 
-use hpf_format::{ErrorKind, Event, OutsideLinks, Pack, Result, WriterOptions};
+use hpf_format::{Content, ErrorKind, Event, Pack, Pattern, Result, WriterOptions};
 use pyo3::exceptions::{PyFileExistsError, PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
+use pyo3::pybacked::PyBackedBytes;
 
 use crate::errors::{message, raise};
+use crate::jobs::transfers::outside_links;
+use crate::location::Location;
 use crate::names::Name;
-use crate::{fork, interrupt, location};
+use crate::{arguments, fork, interrupt};
 
 #[pyclass(module = "hpf._native", frozen)]
 pub(crate) struct Writer {
     /// Locked only without the GIL.
     inner: Mutex<Option<Box<hpf_format::Writer>>>,
+    location: Location,
     process: u32,
     interrupt: Arc<AtomicBool>,
 }
@@ -41,9 +46,8 @@ impl Writer {
         job: impl FnOnce(&mut hpf_format::Writer) -> Result<T> + Send,
     ) -> PyResult<T> {
         self.check_process()?;
-        settle(interrupt::run(py, &self.interrupt, || {
-            self.inner.lock().ok()?.as_deref_mut().map(job)
-        })?)
+        let job = || self.inner.lock().ok()?.as_deref_mut().map(job);
+        settle(interrupt::run(py, &self.interrupt, |_| Ok(()), job)?)
     }
 
     fn check_process(&self) -> PyResult<()> {
@@ -59,12 +63,13 @@ fn settle<T>(result: Option<Result<T>>) -> PyResult<T> {
 #[pymethods]
 impl Writer {
     #[new]
-    fn new(py: Python<'_>, location: OsString, level: Option<i64>) -> PyResult<Self> {
-        let mut options = WriterOptions::default();
-        let negative = |_| PyValueError::new_err("the level must be from 0 to 22");
-        options.level = level.map(u32::try_from).transpose().map_err(negative)?;
+    fn new(
+        py: Python<'_>,
+        location: Location,
+        #[pyo3(from_py_with = arguments::settings)] options: WriterOptions,
+    ) -> PyResult<Self> {
         let interrupt = Arc::<AtomicBool>::default();
-        let archive = || Ok(location::archive(&location)?.with_interrupt(interrupt.clone()));
+        let archive = || Ok(location.archive()?.with_interrupt(interrupt.clone()));
         let open =
             || archive().and_then(|archive| hpf_format::Writer::open_with(archive, &options));
         let writer = py.detach(open).map_err(|error| match error.kind() {
@@ -73,6 +78,7 @@ impl Writer {
         })?;
         Ok(Self {
             inner: Mutex::new(Some(Box::new(writer))),
+            location,
             process: fork::this_process(),
             interrupt,
         })
@@ -85,7 +91,7 @@ impl Writer {
 
     fn put_file(&self, name: &Bound<'_, PyAny>, file: OsString) -> PyResult<()> {
         let (py, name) = (name.py(), Name::of(name)?);
-        self.run_long(py, |writer| writer.put_file(&name, location::source(&file)?))
+        self.run_long(py, |writer| writer.put_file(&name, self.location.source(&file)?))
     }
 
     /// Returns why each file that was left out was.
@@ -96,17 +102,16 @@ impl Writer {
         follow_links: bool,
         keep_links: bool,
         xattrs: bool,
+        #[pyo3(from_py_with = arguments::patterns)] exclude: Vec<Pattern>,
     ) -> PyResult<Vec<String>> {
+        let outside_links = outside_links(follow_links, keep_links)?;
         let (py, prefix, mut skipped) = (prefix.py(), Name::of(prefix)?, Vec::new());
         self.run_long(py, |writer| {
-            let mut pack = Pack::new([location::source(&folder)?]);
+            let mut pack = Pack::new([self.location.source(&folder)?]);
             pack.prefix = prefix.as_ref().to_vec();
             pack.xattrs = xattrs;
-            pack.outside_links = match (follow_links, keep_links) {
-                (true, _) => OutsideLinks::Follow,
-                (_, true) => OutsideLinks::Keep,
-                _ => OutsideLinks::Skip,
-            };
+            pack.excludes = exclude;
+            pack.outside_links = outside_links;
             pack.add_to(writer, |event| {
                 if let Event::Skipped(reason) = event {
                     skipped.push(message(&reason));
@@ -119,6 +124,39 @@ impl Writer {
     fn remove(&self, name: &Bound<'_, PyAny>) -> PyResult<()> {
         let (py, name) = (name.py(), Name::of(name)?);
         self.run(py, |writer| writer.remove(&name))
+    }
+
+    fn remove_matching(
+        &self,
+        py: Python<'_>,
+        #[pyo3(from_py_with = arguments::pattern)] glob: Pattern,
+        recursive: bool,
+    ) -> PyResult<()> {
+        self.run_long(py, |writer| writer.remove_matching(&glob, recursive))
+    }
+
+    /// Each file is a name, its bytes, and its time in microseconds if it has one.
+    fn put_many(
+        &self,
+        py: Python<'_>,
+        files: Vec<(PyBackedBytes, PyBackedBytes, Option<i64>)>,
+    ) -> PyResult<()> {
+        self.run(py, |writer| {
+            files.iter().try_for_each(|(name, data, micros)| {
+                let Some(micros) = *micros else { return writer.put(name, data) };
+                let distance = Duration::from_micros(micros.unsigned_abs());
+                let time = if micros < 0 { UNIX_EPOCH - distance } else { UNIX_EPOCH + distance };
+                writer.put_entry(name, Content::File(&mut &**data), 0o644, time)
+            })
+        })
+    }
+
+    fn set_message(&self, py: Python<'_>, message: &str) -> PyResult<()> {
+        self.run(py, |writer| writer.set_message(message))
+    }
+
+    fn stage(&self, py: Python<'_>) -> PyResult<Vec<u8>> {
+        Ok(self.run_long(py, hpf_format::Writer::stage)?.to_bytes())
     }
 
     /// Returns the generation, and what failed without harming it.

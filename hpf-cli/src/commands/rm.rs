@@ -1,7 +1,7 @@
 use std::collections::BTreeSet;
 
 use hpf_format::name::{escape, normalize};
-use hpf_format::{Action, Cause, Error, Kind, Node, Pattern, Reader, Tree, Writer};
+use hpf_format::{Action, Kind, Node, Pattern, Reader, Tree, Writer};
 
 use super::pack::print_action;
 use crate::args::{self, Changing, Names};
@@ -48,7 +48,7 @@ impl super::Run for Args {
             }
         }
         for pattern in &self.glob {
-            each_match(&reader, pattern, self.recursive, |node| match &mut writer {
+            reader.tree().for_each_match(pattern, self.recursive, |node| match &mut writer {
                 Some(writer) => writer.remove(node.name()),
                 None => {
                     paths.insert(node.name().into());
@@ -64,39 +64,6 @@ impl super::Run for Args {
         let commit = writer.commit()?;
         report.committed(&commit, report.counts(commit.changes));
         Ok(())
-    }
-}
-
-/// Visits the entries that `pattern` stands for. It is an error if there is none.
-fn each_match(
-    reader: &Reader,
-    pattern: &Pattern,
-    recursive: bool,
-    mut visit: impl FnMut(&Node) -> hpf_format::Result<()>,
-) -> Result {
-    let (mut has_folders, mut has_entries) = (false, false);
-    for node in reader.tree().select(&[""; 0], std::slice::from_ref(pattern))? {
-        let node = node?;
-        let is_folder = node.kind() == Kind::Folder;
-        has_folders |= is_folder;
-        let is_meant = if recursive {
-            pattern.covers(node.name(), is_folder)
-        } else {
-            !is_folder && pattern.matches(node.name(), false)
-        };
-        if is_meant && node.metadata().is_some() {
-            has_entries = true;
-            visit(&node)?;
-        }
-    }
-    let (archive, pattern) = (reader.archive().to_string(), pattern.to_string());
-    match (has_entries, has_folders) {
-        (true, _) => Ok(()),
-        (_, true) => Err(Failure::new(
-            format!("{archive}: the glob `{pattern}` matches only folders"),
-            "use -r to remove them with everything in them",
-        )),
-        _ => Err(Error::from(Cause::UnmatchedGlob { archive, pattern }).into()),
     }
 }
 

@@ -72,7 +72,7 @@ fn a_glob_that_matches_nothing_is_an_error() {
 #[test]
 fn rm_takes_a_matching_folder_only_with_r() {
     let sandbox = packed();
-    sandbox.hpf("rm a.hpf --glob cats").fails("matches only folders");
+    sandbox.hpf("rm a.hpf --glob cats").fails("only folders match");
     assert_eq!(sandbox.hpf("rm a.hpf --glob cats* -n").ok().lines(), ["remove cats.jpg"]);
     sandbox.hpf("rm a.hpf --glob *.txt cats.jpg").ok().says("3 removed");
     sandbox.hpf("rm a.hpf -r --glob cats").ok().says("2 removed");

@@ -178,7 +178,12 @@ impl Import {
         }
         if let Some(pattern) = includes.unused().next() {
             let archive = if let [only] = &labels[..] { only.clone() } else { "the inputs".into() };
-            return Err(Cause::UnmatchedGlob { archive, pattern: pattern.to_string() }.into());
+            return Err(Cause::UnmatchedGlob {
+                archive,
+                pattern: pattern.to_string(),
+                has_folders: false,
+            }
+            .into());
         }
         let imported = storing.commit(apple_doubles)?;
         excludes.unused().for_each(|pattern| on_event(Event::UnusedPattern(pattern)));

@@ -69,8 +69,8 @@ pub enum Cause {
     #[error("{archive}: {}: {dead_end}", escape(.name))]
     BrokenLink { archive: String, name: Vec<u8>, dead_end: DeadEnd },
     /// A glob that was to choose entries matches none.
-    #[error("{archive}: nothing matches the glob `{pattern}`")]
-    UnmatchedGlob { archive: String, pattern: String },
+    #[error("{archive}: {} the glob `{pattern}`", if *.has_folders { "only folders match" } else { "nothing matches" })]
+    UnmatchedGlob { archive: String, pattern: String, has_folders: bool },
 
     /// A data set would be empty.
     #[error("{archive}: no file matches the prefix `{}`{}", escape(.prefix),

@@ -6,8 +6,9 @@ use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
-use super::bundle;
+use super::{DiskCache, bundle};
 use crate::format::{DATA_FOLDER, FileId, MAX_MESSAGE_LEN};
+
 use crate::spill::{Scratch, SpillLog, SpillMap};
 use crate::store::{Audience, FileInfo, LocalStore, ReadOnly, ReadStore, Store};
 use crate::{Cause, Corruption, Error, Result};
@@ -44,6 +45,7 @@ pub struct Archive {
     bundle: Arc<OnceLock<Box<dyn Store>>>,
     interrupt: Arc<AtomicBool>,
     message: Option<Arc<str>>,
+    pub(super) disk_cache: Option<DiskCache>,
 }
 
 impl Archive {
@@ -54,6 +56,7 @@ impl Archive {
             bundle: Arc::default(),
             interrupt: Arc::default(),
             message: None,
+            disk_cache: None,
         }
     }
 
@@ -102,6 +105,14 @@ impl Archive {
         } else {
             Ok(())
         }
+    }
+
+    /// The same archive, whose readers keep what they fetch in `cache`, if there is one.
+    ///
+    /// Writers, and jobs such as [`verify`](Self::verify), always read from the store.
+    #[must_use]
+    pub fn with_disk_cache(self, cache: Option<DiskCache>) -> Self {
+        Self { disk_cache: cache, ..self }
     }
 
     #[inline]

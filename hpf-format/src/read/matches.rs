@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use super::{Tree, Walk};
 use crate::name::{self, is_within};
 use crate::snapshot::{EntryCursor, Span};
-use crate::{Cause, Kind, Node, Pattern, Result};
+use crate::{Cause, Error, Kind, Node, Pattern, Result};
 
 /// The nodes that [`Tree::select`] has chosen, in the order of a [`Walk`]. It ends after an error.
 #[derive(Debug)]
@@ -53,10 +53,38 @@ impl Tree<'_> {
             unmatched.retain(|pattern| !pattern.covers(&node.name, node.kind() == Kind::Folder));
             size = size.saturating_add(node.row.totals().bytes);
         }
-        unmatched.first().map_or(Ok(size), |pattern| {
-            let (archive, pattern) = (self.0.archive().to_string(), pattern.to_string());
-            Err(Cause::UnmatchedGlob { archive, pattern }.into())
-        })
+        unmatched.first().map_or(Ok(size), |pattern| Err(self.unmatched(pattern, false)))
+    }
+
+    /// Visits the files and links that match `pattern`. If it is `recursive`, also the folders that do,
+    /// and all in them. It is an error if there is none.
+    pub fn for_each_match(
+        self,
+        pattern: &Pattern,
+        recursive: bool,
+        mut visit: impl FnMut(&Node) -> Result<()>,
+    ) -> Result<()> {
+        let (mut has_folders, mut has_entries) = (false, false);
+        for node in self.select(&[""; 0], std::slice::from_ref(pattern))? {
+            let node = node?;
+            let is_folder = node.kind() == Kind::Folder;
+            has_folders |= is_folder;
+            let is_meant = if recursive {
+                pattern.covers(&node.name, is_folder)
+            } else {
+                !is_folder && pattern.matches(&node.name, false)
+            };
+            if is_meant && node.metadata().is_some() {
+                has_entries = true;
+                visit(&node)?;
+            }
+        }
+        if has_entries { Ok(()) } else { Err(self.unmatched(pattern, has_folders)) }
+    }
+
+    fn unmatched(self, pattern: &Pattern, has_folders: bool) -> Error {
+        let (archive, pattern) = (self.0.archive().to_string(), pattern.to_string());
+        Cause::UnmatchedGlob { archive, pattern, has_folders }.into()
     }
 }
 

@@ -7,6 +7,9 @@ mod following;
 mod list;
 mod matches;
 mod reader;
+mod selection;
+mod split;
+mod stream;
 mod tree;
 mod walk;
 
@@ -16,5 +19,12 @@ pub(crate) use following::FollowingCursor;
 pub use list::List;
 pub use matches::Matches;
 pub use reader::{Located, Reader};
+pub use selection::Selection;
+pub use stream::{Batches, Ranks, Sample, Stream, StreamOptions, StreamState};
 pub use tree::Tree;
 pub use walk::Walk;
+
+/// For bytes that no `ticket` method of this release has made.
+fn bad_ticket(archive: &crate::Archive) -> crate::Error {
+    crate::Error::invalid(archive, "not a ticket from this version of hpf")
+}

@@ -16,7 +16,9 @@ use crate::spill::Sorter;
 use crate::store::Audience;
 use crate::util::{Pool, random_u64};
 use crate::write::SteadyFile;
-use crate::{Archive, Attributes, Error, HardLink, Kind, Metadata, Reader, Result, Settings};
+use crate::{
+    Archive, Attributes, Error, HardLink, Kind, Metadata, Pattern, Reader, Result, Settings,
+};
 
 /// Adds, replaces and removes entries, and commits them all at once.
 ///
@@ -89,7 +91,7 @@ impl Writer {
 
     /// [`open`](Self::open), with options.
     pub fn open_with(archive: impl Into<Archive>, options: &WriterOptions) -> Result<Self> {
-        let archive = archive.into();
+        let archive = archive.into().with_disk_cache(None);
         let settings = options.over(Settings::default());
         settings.check()?;
         let newest = if options.must_exist {
@@ -295,6 +297,20 @@ impl Writer {
     pub fn remove(&mut self, name: impl AsRef<[u8]>) -> Result<()> {
         let name = name::for_entry(name.as_ref())?;
         self.pack(|packer| packer.remove(&name))
+    }
+
+    /// Removes the entries of the newest generation that [match](crate::Tree::for_each_match) `pattern`.
+    pub fn remove_matching(&mut self, pattern: &Pattern, recursive: bool) -> Result<()> {
+        let mut has_begun = false;
+        let removed = self.newest()?.tree().for_each_match(pattern, recursive, |node| {
+            has_begun = true;
+            self.remove(node.name())
+        });
+        // Half of the matches must not be committed.
+        if removed.is_err() && has_begun {
+            self.fail();
+        }
+        removed
     }
 
     /// Removes the entries that a file system could not hold beside those put since the last commit:

@@ -1,11 +1,12 @@
 """Changes to an archive, committed all at once."""
 
 import re
-import warnings
-from typing import TYPE_CHECKING, NoReturn, Self
+from typing import TYPE_CHECKING, NoReturn, Self, Unpack
 
 from hpf import _native
-from hpf._arguments import Path, absolute
+from hpf._arguments import Globs, Path, Settings, StorageOptions, absolute, locate
+from hpf._jobs import warn
+from hpf._staging import Staged
 
 if TYPE_CHECKING:
     from _typeshed import ReadableBuffer
@@ -15,15 +16,26 @@ class Writer:
     """Adds, replaces and removes entries, and its first commit creates a missing archive.
 
     A `with` block commits when it ends, or discards if it raises. Any number of writers, in any
-    processes, may work on one archive. `level` is zstd's, or 0 for none; the archive remembers it.
+    processes, may work on one archive. The archive remembers any `Settings`, such as `level`.
+    Its log shows `message` for each commit.
     """
 
     _has_changes = False
+    _has_staged = False
     _is_discarded = False
 
-    def __init__(self, location: Path, *, level: int | None = None) -> None:
-        self._location = absolute(location)
-        self._writer = _native.Writer(self._location, level)
+    def __init__(
+        self,
+        location: Path,
+        *,
+        message: str = "",
+        storage_options: StorageOptions = None,
+        **settings: Unpack[Settings],
+    ) -> None:
+        self._location = locate(location, storage_options)
+        self._writer = _native.Writer(self._location, settings)
+        self._writer.set_message(message)
+        self._message = message
 
     def put(self, name: Path, data: "ReadableBuffer") -> None:
         """Stores bytes, or anything else with a buffer, as a file."""
@@ -40,6 +52,7 @@ class Writer:
         prefix: Path,
         folder: Path,
         *,
+        exclude: Globs = None,
         follow_links: bool = False,
         keep_links: bool = False,
         xattrs: bool = False,
@@ -50,11 +63,11 @@ class Writer:
         So is a link that leads out of the folder, unless `follow_links` stores what it leads to or
         `keep_links` the link itself. `xattrs` stores extended attributes too.
         """
-        if follow_links and keep_links:
-            raise ValueError("give only one of follow_links and keep_links")
-        skipped = self._writer.put_dir(prefix, absolute(folder), follow_links, keep_links, xattrs)
+        skipped = self._writer.put_dir(
+            prefix, absolute(folder), follow_links, keep_links, xattrs, exclude
+        )
         self._has_changes = True
-        _warn(skipped)
+        warn(skipped)
         return skipped
 
     def remove(self, name: Path) -> None:
@@ -62,11 +75,22 @@ class Writer:
         self._writer.remove(name)
         self._has_changes = True
 
-    def commit(self) -> int:
+    def remove_matching(self, glob: str, *, recursive: bool = False) -> None:
+        """Removes the committed files and links that match, and with `recursive` whole folders."""
+        self._writer.remove_matching(glob, recursive)
+        self._has_changes = True
+
+    def stage(self) -> Staged:
+        """Uploads the changes so far, and leaves them for `hpf.commit` in any process."""
+        self._has_changes, self._has_staged = False, True
+        return Staged(self._writer.stage())
+
+    def commit(self, message: str | None = None) -> int:
         """Makes the changes so far visible and durable, and returns their generation."""
+        self._writer.set_message(self._message if message is None else message)
         self._has_changes = False
         generation, harmless_failures = self._writer.commit()
-        _warn(harmless_failures)
+        warn(harmless_failures)
         return generation
 
     def discard(self) -> None:
@@ -80,20 +104,22 @@ class Writer:
 
     def __exit__(self, kind: type[BaseException] | None, *exception: object) -> None:
         try:
-            if kind is None and not self._is_discarded:
+            # Even a commit of nothing would create the archive, which staging leaves to others.
+            is_due = self._has_changes or not self._has_staged
+            if kind is None and is_due and not self._is_discarded:
                 self.commit()
         finally:
             self.discard()
 
     def __del__(self) -> None:
         if self._has_changes and self._writer.close():
-            _warn([f"{self!r} was never committed, so its changes are lost; use `with`"])
+            warn([f"{self!r} was never committed, so its changes are lost; use `with`"])
 
     def __reduce__(self) -> NoReturn:
         raise TypeError("a writer cannot be pickled; open one in each process")
 
     def __repr__(self) -> str:
-        return f"<hpf.Writer of {self._location!r}>"
+        return f"<hpf.Writer of {self._location.url!r}>"
 
 
 def _copy(data: "ReadableBuffer") -> bytes:
@@ -104,8 +130,3 @@ def _copy(data: "ReadableBuffer") -> bytes:
         if "O" in re.sub(":[^:]*:", "", view.format):
             raise TypeError("an array of objects holds only their addresses; serialize it first")
         return view.tobytes()
-
-
-def _warn(messages: list[str]) -> None:
-    for message in messages:
-        warnings.warn(message, RuntimeWarning, stacklevel=3)

@@ -84,7 +84,7 @@ impl Item {
         let mut out = to.store().replace(&path, &Audience::Everyone).map_err(failed)?;
         let mut unreported = 0;
         self.read(&ReadContext::for_checking(from), &mut |record| {
-            to.check_interrupt()?;
+            from.check_interrupt().and_then(|()| to.check_interrupt())?;
             unreported += record.len() as u64;
             if unreported >= WINDOW {
                 advance(std::mem::take(&mut unreported));
