@@ -30,7 +30,7 @@ FILES = {"cats/1.txt": "tom\n", "cats/2.txt": "felix\n", "dogs/1.txt": "rex\n"}
 
 STORIES = [
     pytest.param(["commands.md", "history.md", "damage.md", "import.md"], None, id="commands"),
-    pytest.param(["copies.md"], None, id="copies"),
+    pytest.param(["copies.md", "spark.md"], None, id="copies"),
     pytest.param(["dfs.md"], None, id="dfs"),
     pytest.param(["../README.md"], None, id="readme"),
     pytest.param(["python.md"], None, id="python"),

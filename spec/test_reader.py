@@ -411,3 +411,10 @@ def test_the_mixed_golden_archive_has_layers_of_both_formats_and_refers_to_an_ol
     assert (oldest.path.name in old, newest.path.name in old) == (True, False)
     row = next(row for row in newest.rows() if row.is_reference)
     assert newest.part(row.place.part).path.name in old
+
+
+def test_a_bundle_reads_as_the_archive_that_it_was_made_of():
+    bundle, archive = Archive(SPEC / "golden/bundle-v1/dictionaries.bundle"), golden("dictionaries")
+    assert bundle.names() == archive.names()
+    assert all(bundle.get(name) == archive.get(name) for name in archive.names()[::50])
+    assert Archive(SPEC / "golden/lineage-v2.hpf").get(b"b").content == b"2\n"

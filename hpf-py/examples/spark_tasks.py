@@ -1,4 +1,6 @@
-"""Many Spark tasks append to one archive, and then read it back by ranges of positions.
+"""Many Spark tasks add to one archive in one commit, and then read it back by ranges of positions.
+
+For DataFrames, `hpf.spark` does both.
 
 Usage: python spark_tasks.py LOCATION, or the same through `spark-submit`.
 
@@ -6,7 +8,7 @@ On a cluster, every executor needs the `hpf` package, and LOCATION must be a URL
 """
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from pyspark.sql import SparkSession
 
@@ -16,11 +18,12 @@ FILES = 100_000
 TASKS = 16
 
 
-def append(location: str, numbers: Iterable[int]) -> None:
-    # Each task commits once. One that fails leaves nothing, and its retry writes the same names.
+def stage(location: str, numbers: Iterable[int]) -> Iterator[hpf.Staged]:
+    # Only one attempt at each task gets its result to the driver.
     with hpf.Writer(location) as writer:
         for number in numbers:
             writer.put(f"squares/{number:08}.txt", str(number**2).encode())
+        yield writer.stage()
 
 
 def add_up(dataset: hpf.Dataset[tuple[str, bytes]], positions: slice) -> int:
@@ -30,7 +33,8 @@ def add_up(dataset: hpf.Dataset[tuple[str, bytes]], positions: slice) -> int:
 def main(location: str) -> None:
     with SparkSession.builder.appName("hpf").getOrCreate() as session:
         spark = session.sparkContext
-        spark.range(FILES, numSlices=TASKS).foreachPartition(lambda part: append(location, part))
+        staged = spark.range(FILES, numSlices=TASKS).mapPartitions(lambda it: stage(location, it))
+        hpf.commit(location, staged.collect(), message="squares")
 
         # The dataset is pickled with its generation, so every task sees the same positions.
         dataset = hpf.Dataset(location, prefix="squares")

@@ -126,3 +126,11 @@ fn a_damaged_archive_leaves_the_old_file_and_a_private_one_gives_a_private_file(
     let error = Bundle::default().run(&Reader::open(&archive).unwrap(), &path, |_| {}).unwrap_err();
     assert!(error.kind() == ErrorKind::Damaged && fs::read(&path).unwrap() == before);
 }
+
+#[test]
+fn the_golden_bundle_stays_readable() {
+    let golden = Path::new(env!("CARGO_MANIFEST_DIR")).join("../spec/golden");
+    let [bundle, archive] = ["bundle-v1/dictionaries.bundle", "v2/dictionaries.hpf"].map(|it| Archive::from(golden.join(it)));
+    assert_eq!(verify(&bundle), []);
+    state::assert_same(&state::current(&bundle), &state::current(&archive));
+}

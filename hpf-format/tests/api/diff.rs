@@ -108,7 +108,7 @@ fn diffs_and_logs_agree_with_a_model_through_compactions_moves_and_restores() {
         let total = |it: Changes| it.added + it.replaced + it.removed;
         let log = archive.log_of("a").unwrap().into_iter().rev();
         assert_eq!(
-            Vec::from_iter(log.map(|it| (it.generation, total(it.changes)))),
+            log.map(|it| (it.generation, total(it.changes))).collect::<Vec<_>>(),
             counts,
             "seed {seed}"
         );
@@ -168,7 +168,7 @@ fn the_log_of_a_name_says_when_expired_commits_may_have_made_a_change() {
     remove(&archive, "a");
     let log = archive.log_of("a").unwrap();
     assert_eq!(
-        Vec::from_iter(log.iter().map(|it| (it.generation, it.includes_expired))),
+        log.iter().map(|it| (it.generation, it.includes_expired)).collect::<Vec<_>>(),
         [(5, false), (3, true)]
     );
     assert_eq!(archive.log_of("never").unwrap_err().kind(), ErrorKind::NotFound);
@@ -187,7 +187,7 @@ fn a_message_stays_with_its_own_commit() {
     saying("caf\u{e9}\nmore").tag("v1", None).unwrap();
     put(&archive, "c", "3");
     let messages = archive.log().unwrap().into_iter().map(|it| it.message);
-    assert_eq!(Vec::from_iter(messages), ["", "caf\u{e9}\nmore", "", "first", ""]);
+    assert_eq!(messages.collect::<Vec<_>>(), ["", "caf\u{e9}\nmore", "", "first", ""]);
     assert_eq!(
         archive.with_message(&"x".repeat(1025)).unwrap_err().kind(),
         ErrorKind::InvalidInput

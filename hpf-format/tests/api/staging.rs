@@ -35,7 +35,7 @@ fn staged_changes_commit_as_one_writer_would_have_and_replay_the_same() {
             let (mut single, mut staged) = (writer(&twin), Vec::new());
             for _ in 0..rng.usize(..5) {
                 let mut worker = writer_with(&archive, |options| {
-                    options.part_size = Some([1024, 1 << 30][seed as usize % 2])
+                    options.part_size = Some([1024, 1 << 30][seed as usize % 2]);
                 });
                 for _ in 0..rng.usize(..8) {
                     let (name, bytes, action) = (
@@ -76,9 +76,7 @@ fn staged_changes_commit_as_one_writer_would_have_and_replay_the_same() {
         );
         let all = files::read_all(&store);
         if !files::of_kind(&all, "layer").is_empty() {
-            files::of_kind(&all, "layer")
-                .iter()
-                .for_each(|path| files::edit(&store, path, Vec::clear));
+            for path in files::of_kind(&all, "layer") { files::edit(&store, path, Vec::clear); }
             assert_eq!(repair(&archive, &store), [], "seed {seed}");
             state::assert_same(&state::current(&archive), &state::current(&twin));
         }

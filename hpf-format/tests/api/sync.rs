@@ -102,7 +102,7 @@ fn a_sync_killed_at_any_call_beside_a_writer_and_compactions_leaves_a_sound_copy
             sync(&archive, &Archive::new(before.connect())).unwrap();
         }
         (0..6).for_each(|number| {
-            drop(put(&archive, &format!("later/{number}"), noise(number, 1500)))
+            drop(put(&archive, &format!("later/{number}"), noise(number, 1500)));
         });
         let source_files = files::read_all(&store);
 
@@ -121,7 +121,7 @@ fn a_sync_killed_at_any_call_beside_a_writer_and_compactions_leaves_a_sound_copy
                     }
                     reads @ ..40 if reads % 13 == call % 13 => compact_fully(&busy),
                     reads @ ..40 if reads % 4 == 0 => {
-                        drop(put(&busy, &format!("first/{}", reads % 17), "new"))
+                        drop(put(&busy, &format!("first/{}", reads % 17), "new"));
                     }
                     _ => {}
                 }
@@ -180,9 +180,9 @@ fn no_flipped_byte_and_no_missing_file_reaches_the_copy() {
         for offset in 0..=bytes.len() {
             let (store, copy) = (files::store_of(&sound), Archive::new(files::store_of(&before)));
             if offset < bytes.len() {
-                files::flip(&store, path, offset)
+                files::flip(&store, path, offset);
             } else {
-                store.delete(path).unwrap()
+                store.delete(path).unwrap();
             }
             let error =
                 sync(&Archive::new(store), &copy).expect_err(&format!("{path} at {offset}"));
@@ -230,7 +230,7 @@ fn a_writer_on_either_side_never_commits_files_that_a_sync_has_deleted() {
     let mut writers = [&archive, &copy].map(writer);
     for writer in &mut writers {
         (0..3).for_each(|number| {
-            writer.put(format!("big/{number}"), noise(number, 2 * MIB)).unwrap()
+            writer.put(format!("big/{number}"), noise(number, 2 * MIB)).unwrap();
         });
     }
     for (from, to) in [(&archive, &archive), (&copy, &archive), (&archive, &copy)] {
@@ -344,9 +344,9 @@ fn any_files_are_put_back_from_a_copy_without_a_commit_in_either_direction() {
                 let store = files::store_of(&sound);
                 for path in hit {
                     if is_lost {
-                        store.delete(path).unwrap()
+                        store.delete(path).unwrap();
                     } else {
-                        files::flip(&store, path, 30)
+                        files::flip(&store, path, 30);
                     }
                 }
                 let mended = Archive::new(store.clone());
@@ -381,4 +381,14 @@ fn a_repair_takes_nothing_damaged_or_foreign_from_a_copy() {
     let damaged = store.read(path, u64::MAX).unwrap();
     assert!(repair_from(&archive, &copy).unwrap().iter().any(RepairNote::is_loss));
     assert_eq!(store.read(path, u64::MAX).unwrap(), damaged);
+}
+
+#[test]
+fn the_golden_copy_keeps_its_messages_and_its_lineage() {
+    let golden = |name| Archive::from(format!("{}/../spec/golden/{name}.hpf", env!("CARGO_MANIFEST_DIR")));
+    let messages: Vec<_> = golden("lineage-v2").log().unwrap().into_iter().map(|it| it.message).collect();
+    assert_eq!(messages, ["second, on the copy", "first", ""]);
+    let (copy, _) = new_archive();
+    sync(&golden("lineage-v2"), &copy).unwrap();
+    assert_is_copy(&golden("lineage-v2"), &copy);
 }
