@@ -46,7 +46,7 @@ impl Location {
         if !hpf_remote::is_url(location) {
             return Ok(Input::path(location));
         }
-        let (store, name) = self.config()?.source(location).map_err(invalid)?;
+        let (store, name) = self.config()?.input(location).map_err(invalid)?;
         Ok(Input::in_store(store, name))
     }
 

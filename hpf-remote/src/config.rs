@@ -10,7 +10,7 @@ use hpf_format::Archive;
 use hpf_format::name::escape;
 use hpf_format::store::{LocalStore, Store};
 
-use crate::url::{Url, invalid, local_path};
+use crate::url::{Url, invalid, is_web, local_path};
 
 /// Endpoints, keys and other settings, for a program that does not leave them to the environment.
 ///
@@ -69,7 +69,7 @@ impl Config {
     /// Like [`store`](crate::store), with these settings.
     pub fn store(&self, location: impl AsRef<OsStr>) -> io::Result<Arc<dyn Store>> {
         #[cfg(feature = "web")]
-        if crate::web::is_web(location.as_ref()) {
+        if is_web(location.as_ref()) {
             return crate::web::store(location.as_ref(), self);
         }
         match local_path(location.as_ref())? {
@@ -83,12 +83,17 @@ impl Config {
         Ok(Archive::new(self.store(&location)?).with_disk_cache(self.disk_cache(&location)?))
     }
 
+    /// Like [`source`](Self::source), for what may also be a bundle on the web. That is a store of its own.
+    pub fn input(&self, location: impl AsRef<OsStr>) -> io::Result<(Arc<dyn Store>, String)> {
+        if is_web(location.as_ref()) {
+            Ok((self.store(location)?, String::new()))
+        } else {
+            self.source(location)
+        }
+    }
+
     /// Like [`source`](crate::source), with these settings.
     pub fn source(&self, location: impl AsRef<OsStr>) -> io::Result<(Arc<dyn Store>, String)> {
-        #[cfg(feature = "web")]
-        if crate::web::is_web(location.as_ref()) {
-            return Ok((self.store(location)?, String::new()));
-        }
         let Some(path) = local_path(location.as_ref())? else {
             let (parent, name) = Url::parse(location.as_ref())?.split_last();
             return Ok((crate::open(&parent, self)?, name));

@@ -85,6 +85,9 @@ fn open(url: &Url, config: &Config) -> io::Result<Arc<dyn Store>> {
         "s3" | "s3a" | "s3n" => Err(left_out("s3")),
         #[allow(unreachable_patterns)]
         "hdfs" => Err(left_out("hdfs")),
+        "http" | "https" if cfg!(feature = "web") => {
+            Err(invalid("http://...", "a web address can only be that of a bundle to read"))
+        }
         "http" | "https" => Err(invalid("http://...", "this build lacks the `web` feature")),
         // The rest is not shown, since a signed link has its secret there.
         other => Err(invalid(format_args!("{other}://..."), "this kind of URL is not supported")),

@@ -20,6 +20,10 @@ pub fn is_url(location: impl AsRef<OsStr>) -> bool {
     url_scheme(location.as_ref()).is_some_and(|scheme| !scheme.eq_ignore_ascii_case("file"))
 }
 
+pub(crate) fn is_web(location: &OsStr) -> bool {
+    url_scheme(location).is_some_and(|it| ["http", "https"].contains(&&*it.to_ascii_lowercase()))
+}
+
 /// The path on this machine that a plain path or a `file:` URL names; `None` for any other URL.
 ///
 /// `file:///a%20b`, `file://localhost/a%20b` and `file:/a%20b` all name `/a b`.

@@ -151,7 +151,8 @@ fn input(location: &OsStr, stores: &mut HashMap<String, Arc<dyn Store>>) -> Resu
     if let Some(path) = args::local_path(location.as_ref())? {
         return Ok(Input::path(path));
     }
-    let (store, name) = hpf_remote::source(location).map_err(|error| bad_location(&error))?;
+    let (store, name) =
+        hpf_remote::Config::from_env().input(location).map_err(|error| bad_location(&error))?;
     // What a location shows lacks the query of a link, which may be all that tells two apart.
     let shared = if name.is_empty() {
         store

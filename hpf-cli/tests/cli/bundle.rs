@@ -33,3 +33,10 @@ fn a_bundle_is_not_written_where_it_would_do_harm() {
         sandbox.hpf("bundle a.hpf -o").arg(output).fails(text);
     }
 }
+
+#[test]
+fn a_pipe_in_place_of_an_archive_is_refused_without_a_wait() {
+    let sandbox = Sandbox::new();
+    sandbox.sh("mkfifo pipe");
+    sandbox.hpf("ls pipe").fails("not an hpf archive");
+}

@@ -76,7 +76,9 @@ fn staged_changes_commit_as_one_writer_would_have_and_replay_the_same() {
         );
         let all = files::read_all(&store);
         if !files::of_kind(&all, "layer").is_empty() {
-            for path in files::of_kind(&all, "layer") { files::edit(&store, path, Vec::clear); }
+            for path in files::of_kind(&all, "layer") {
+                files::edit(&store, path, Vec::clear);
+            }
             assert_eq!(repair(&archive, &store), [], "seed {seed}");
             state::assert_same(&state::current(&archive), &state::current(&twin));
         }

@@ -385,8 +385,10 @@ fn a_repair_takes_nothing_damaged_or_foreign_from_a_copy() {
 
 #[test]
 fn the_golden_copy_keeps_its_messages_and_its_lineage() {
-    let golden = |name| Archive::from(format!("{}/../spec/golden/{name}.hpf", env!("CARGO_MANIFEST_DIR")));
-    let messages: Vec<_> = golden("lineage-v2").log().unwrap().into_iter().map(|it| it.message).collect();
+    let golden =
+        |name| Archive::from(format!("{}/../spec/golden/{name}.hpf", env!("CARGO_MANIFEST_DIR")));
+    let messages: Vec<_> =
+        golden("lineage-v2").log().unwrap().into_iter().map(|it| it.message).collect();
     assert_eq!(messages, ["second, on the copy", "first", ""]);
     let (copy, _) = new_archive();
     sync(&golden("lineage-v2"), &copy).unwrap();

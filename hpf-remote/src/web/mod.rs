@@ -9,17 +9,13 @@ use std::io::{self, ErrorKind};
 use std::ops::Range;
 use std::sync::Arc;
 
-use hpf_format::store::{Listing, ReadOnly, ReadStore, Store, StoredFile, url_scheme};
+use hpf_format::store::{Listing, ReadOnly, ReadStore, Store, StoredFile};
 use once_cell::race::OnceBox;
 use reqwest::Url;
 
 use self::request::{Resource, Version};
 use crate::url::invalid;
 use crate::{Config, blocking};
-
-pub(crate) fn is_web(location: &OsStr) -> bool {
-    url_scheme(location).is_some_and(|it| ["http", "https"].contains(&&*it.to_ascii_lowercase()))
-}
 
 pub(crate) fn store(location: &OsStr, config: &Config) -> io::Result<Arc<dyn Store>> {
     // The rest is not shown, since a signed link has its secret there.

@@ -97,6 +97,10 @@ impl ReadStore for LocalStore {
     }
 
     fn read(&self, path: &str, limit: u64) -> io::Result<Vec<u8>> {
+        // Opening a pipe would wait for its writer.
+        if path.is_empty() && !fs::metadata(self.full_path(path)?)?.is_file() {
+            return Err(ErrorKind::NotADirectory.into());
+        }
         let mut bytes = Vec::with_capacity(8192);
         let file = File::open(self.full_path(path)?);
         let read = file.and_then(|file| file.take(limit).read_to_end(&mut bytes));
