@@ -21,9 +21,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from page import publish
-
 import hpf
+from page import publish
 
 REPOSITORY = Path(__file__).parents[1]
 HPF = os.environ.get("HPF", REPOSITORY / "target/release/hpf")
@@ -88,7 +87,9 @@ def bucket() -> str:
 def diffs(folder: Path, _corpus: Path) -> Rows:
     large, small = synthetic(folder, MILLION), synthetic(folder, MILLION // 10)
     assert len(run(HPF, "diff", large, 1).stdout.splitlines()) == 10
-    times, ratio = in_turns(51, lambda: run(HPF, "diff", large, 1), lambda: run(HPF, "diff", small, 1))
+    times, ratio = in_turns(
+        51, lambda: run(HPF, "diff", large, 1), lambda: run(HPF, "diff", small, 1)
+    )
     yield (
         "`diff` of ten changes among 1M entries, and among 100k",
         f"{times[0] * 1e3:.1f} ms and {times[1] * 1e3:.1f} ms, {ratio:.2f}x",
@@ -104,7 +105,7 @@ def syncs(folder: Path, corpus: Path) -> Rows:
         lambda: run(S3_LOCAL, "rclone", "copy", archive, f"test:{bucket()}"),
     )
     yield (
-        f"First `sync` of `{corpus.name}` ({size_of(archive) / 1e6:.0f} MB) to S3, and `rclone copy`",
+        f"First `sync` of `{corpus.name}` to S3, and `rclone copy`",
         f"{times[0]:.2f} s and {times[1]:.2f} s, {ratio:.2f}x",
     )
     copy, rng, file = f"s3://{bucket()}", random.Random(1), folder / "new"
@@ -133,7 +134,7 @@ def bundled(label: str, archive: Path, bundle: Path) -> Rows:
     names = random.Random(1).choices(readers[0].list(), k=10_000)
     _, ratio = in_turns(31, *(functools.partial(get_each, it, names) for it in readers))
     yield (
-        f"Size of a bundle of {label}, and time of random gets from it, against the compacted archive",
+        f"A bundle of {label} against its compacted archive: size, and time of random gets",
         f"{bundle.stat().st_size / size_of(archive):.4f}x and {ratio:.2f}x",
     )
 
@@ -161,7 +162,10 @@ def bundles(folder: Path, corpus: Path) -> Rows:
     with nginx(folder) as url:
         for number in random.Random(1).sample(range(MILLION), 100):
             os.truncate(folder / "log", 0)
-            assert run(HPF, "get", f"{url}/million.bundle", name(number)).stdout == reader[name(number)]
+            assert (
+                run(HPF, "get", f"{url}/million.bundle", name(number)).stdout
+                == reader[name(number)]
+            )
             time.sleep(0.02)  # nginx logs a request after it has replied
             counts.append((folder / "log").read_text().count("GET"))
     yield "Requests to nginx for a cold `get` among 1M entries: the most in 100", str(max(counts))
@@ -177,7 +181,10 @@ def spark_jobs(_folder: Path, _corpus: Path) -> Rows:
             if (task := TaskContext.get()) and task.partitionId() == 20:
                 assert task.attemptNumber() >= failing_attempts, "injected"
 
-        columns = "concat(id % 1000, '/', id) path", "cast(repeat(md5(string(id)), 4) as binary) content"
+        columns = (
+            "concat(id % 1000, '/', id) path",
+            "cast(repeat(md5(string(id)), 4) as binary) content",
+        )
         frame = spark.range(MILLION, numPartitions=32).selectExpr(*columns)
         return frame.mapInArrow(fail_late, frame.schema) if failing_attempts else frame
 

@@ -56,7 +56,10 @@ def test_diffs_logs_messages_and_times(path):
         writer.commit("first")
         writer.put("b", b"22")
     hpf.move(path, "a", "c", message="moved")
-    assert hpf.diff(path, 2) == [hpf.Difference("D", "a", 1, None), hpf.Difference("A", "c", None, 1)]
+    assert hpf.diff(path, 2) == [
+        hpf.Difference("D", "a", 1, None),
+        hpf.Difference("A", "c", None, 1),
+    ]
     assert [line.message for line in hpf.log(path)] == ["moved", "usual", "first", ""]
     assert [line.generation for line in hpf.log(path, "a")] == [3, 1]
     for at in (hpf.log(path)[0].time, datetime.now(), datetime.now(UTC).date()):
@@ -74,7 +77,9 @@ def test_a_diff_with_a_folder_is_empty_only_if_all_was_compared(path, tmp_path):
     assert hpf.diff(path, source=folder, prefix="in") == []
     (folder / "a").write_bytes(b"new")
     os.mkfifo(folder / "pipe")
-    assert [it.name for it in hpf.diff(path, source=folder, prefix="in", exclude="pipe")] == ["in/a"]
+    assert [it.name for it in hpf.diff(path, source=folder, prefix="in", exclude="pipe")] == [
+        "in/a"
+    ]
     with pytest.warns(RuntimeWarning), pytest.raises(hpf.Error, match="could not be compared"):
         hpf.diff(path, source=folder, prefix="in")
 
@@ -83,7 +88,8 @@ def test_globs_choose_what_is_copied_out_imported_and_removed(path, tmp_path):
     write(path, {"cats/a.jpg": b"1", "cats/a.txt": b"2", "b.jpg": b"3"})
     assert hpf.extract(path, tmp_path / "out", glob="*.jpg").entries == 2
     hpf.export(path, tar := io.BytesIO(), glob=["*.txt"])
-    assert tarfile.open(fileobj=io.BytesIO(tar.getvalue())).getnames() == ["cats/a.txt"]
+    with tarfile.open(fileobj=io.BytesIO(tar.getvalue())) as exported:
+        assert exported.getnames() == ["cats/a.txt"]
     with pytest.raises(ValueError, match="empty"):
         hpf.extract(path, tmp_path / "out", glob=[])
     with hpf.Writer(path) as writer:

@@ -57,7 +57,7 @@ def test_a_job_is_one_commit_or_none_whatever_its_tasks_do(spark, path):
     saving.save(str(path), prefix="out", message="job 7")
     expected = {f"out/n/{n}": str(n).encode() * 200 for n in range(90)} | {"other": b"stays"}
     assert dict(hpf.Reader(path).items()) == expected
-    assert [(line.generation, line.message) for line in hpf.log(path)][0] == (2, "job 7")
+    assert [line.message for line in hpf.log(path)] == ["job 7", "", ""]
     assert hpf.compact(path).uncommitted_bytes == 0
 
 

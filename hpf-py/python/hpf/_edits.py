@@ -24,7 +24,12 @@ class Erased:
 
 
 def move(
-    location: Path, source: Path, target: Path, *, message: str = "", storage_options: StorageOptions = None
+    location: Path,
+    source: Path,
+    target: Path,
+    *,
+    message: str = "",
+    storage_options: StorageOptions = None,
 ) -> int:
     """Renames a file, link or folder without copying its content, and returns the generation.
 

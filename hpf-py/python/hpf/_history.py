@@ -31,7 +31,7 @@ class Generation:
 
 @dataclass(frozen=True)
 class Difference:
-    """A file or link that was added, modified or deleted. Its size is `None` where it is missing."""
+    """A file or link that was added, modified or deleted. Where it is missing, it has no size."""
 
     change: Literal["A", "M", "D"]
     name: str
@@ -89,7 +89,7 @@ def diff(
     """What differs between the generations `old` and `new`, which is by default the newest.
 
     With a `source`, that folder takes the place of `new`, and only content counts. `prefix`,
-    `exclude` and `follow_links` are as it was packed. Whatever cannot be compared raises an `Error`.
+    `exclude` and `follow_links` are as it was packed. What cannot be compared raises an `Error`.
     """
     job = Job(location, storage_options, progress)
     if source is None and old is not None and not (prefix or exclude or follow_links):
@@ -111,18 +111,31 @@ def info(location: Path, *, at: At = None, storage_options: StorageOptions = Non
 
 
 def tag(
-    location: Path, name: str, *, at: At = None, message: str = "", storage_options: StorageOptions = None
+    location: Path,
+    name: str,
+    *,
+    at: At = None,
+    message: str = "",
+    storage_options: StorageOptions = None,
 ) -> None:
     """Keeps the generation or tag `at`, or else the newest generation, for good under `name`."""
     Job(location, storage_options, message=message).run(_native.tag, name, at_text(at))
 
 
-def untag(location: Path, name: str, *, message: str = "", storage_options: StorageOptions = None) -> None:
+def untag(
+    location: Path, name: str, *, message: str = "", storage_options: StorageOptions = None
+) -> None:
     """Removes a tag, after which its generation expires like any other."""
     Job(location, storage_options, message=message).run(_native.untag, name)
 
 
-def restore(location: Path, at: int | str | date, *, message: str = "", storage_options: StorageOptions = None) -> int:
+def restore(
+    location: Path,
+    at: int | str | date,
+    *,
+    message: str = "",
+    storage_options: StorageOptions = None,
+) -> int:
     """Makes a generation or tag current again, in a new generation, which it returns."""
     job = Job(location, storage_options, message=message)
     commit, _ = job.run(_native.restore, str(at_text(at)))

@@ -24,7 +24,7 @@ class HpfDataSource(DataSource):
     """The format `hpf`.
 
     Reading takes the options `prefix`, `glob`, `at` and `partition_size`, and a schema with any of
-    the columns. Writing takes `prefix`, `message` and the `Settings`. Any other is a storage option.
+    the columns. Writing takes `prefix`, `message` and the `Settings`. Others are storage options.
     """
 
     @classmethod

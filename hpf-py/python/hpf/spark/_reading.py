@@ -1,8 +1,8 @@
 """Reads ranges of names as Arrow batches.
 
-Spark tells a data source that is written in Python nothing of the columns that a query needs. It can
-tell it of filters, but then keeps that plan for every later query on the DataFrame, which would
-silently lose rows. So `Scan` takes no filters, and `read` leaves both matters to the optimizer.
+Spark tells a data source in Python nothing of the columns that a query needs. It can tell it of
+filters, but then keeps that plan for later queries on the DataFrame, which would silently lose
+rows. So `Scan` takes no filters, and `read` leaves both matters to the optimizer.
 """
 
 from collections.abc import Iterator, Sequence
@@ -11,8 +11,9 @@ from itertools import zip_longest
 from typing import Any
 
 import pyarrow
-from pyspark.sql import DataFrame, SparkSession, functions, types
+from pyspark.sql import DataFrame, SparkSession, types
 from pyspark.sql.datasource import DataSourceReader, InputPartition
+from pyspark.sql.pandas.functions import arrow_udf
 
 from hpf import _native
 from hpf._arguments import At, Path, Size, StorageOptions, absolute, at_text, locate
@@ -119,7 +120,7 @@ def read(
     partition_size: Size = _PARTITION_SIZE,
     storage_options: StorageOptions = None,
 ) -> DataFrame:
-    """The files under `prefix` that match `glob`, with content that is read only where it is needed.
+    """The files under `prefix` that match `glob`, with content that is read only where needed.
 
     A query that leaves `content` out reads none, and one that filters by the other columns reads
     only that of the rows which pass.
@@ -142,5 +143,5 @@ def read(
             yield from _contents(reader, names, sizes.to_pylist())
 
     files = spark.range(len(ranges), numPartitions=len(ranges)).mapInArrow(list_files, listed)
-    fetch: Any = functions.arrow_udf(content, types.BinaryType())
+    fetch: Any = arrow_udf(content, types.BinaryType())
     return files.withColumn("content", fetch("path", "length"))

@@ -48,8 +48,8 @@ class Save(DataSourceArrowWriter):
         self._open().discard()
 
     def _open(self) -> Writer:
-        options = {"message": self._message, "storage_options": self._storage_options}
-        return Writer(self._location, **options | self._settings)
+        options, settings = self._storage_options, self._settings
+        return Writer(self._location, message=self._message, storage_options=options, **settings)
 
     def write(self, iterator: Iterator[Any]) -> _Message:
         folder = f"{self._prefix}/".encode() if self._prefix else b""
