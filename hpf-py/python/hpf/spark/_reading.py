@@ -143,5 +143,5 @@ def read(
             yield from _contents(reader, names, sizes.to_pylist())
 
     files = spark.range(len(ranges), numPartitions=len(ranges)).mapInArrow(list_files, listed)
-    fetch: Any = arrow_udf(content, types.BinaryType())
+    fetch = arrow_udf(content, types.BinaryType())  # type: ignore[call-overload]
     return files.withColumn("content", fetch("path", "length"))
