@@ -72,6 +72,8 @@ def read_litdata(location: str, workers: int, cache: Path) -> Batches:
         names = ["aws_access_key_id", "aws_secret_access_key"]
         options = {name: os.environ[name.upper()] for name in names}
         options["endpoint_url"] = os.environ["AWS_ENDPOINT_URL"]
+        # Its fastest downloader has no setting for a server without TLS.
+        litdata.streaming.downloader._OBSTORE_CLIENT_OPTIONS["allow_http"] = True
         remote = {"storage_options": options, "cache_dir": str(cache)}
     dataset = litdata.StreamingDataset(location, shuffle=True, **remote)
     return pairs(litdata.StreamingDataLoader(dataset, batch_size=BATCH, num_workers=workers))
@@ -143,6 +145,8 @@ class Loader:
     store: Callable[[Path, Path], None]
     read: Callable[[str, int, Path], Batches]
     workers: tuple[int, ...] = (0, 2)
+    mixes: bool = True
+    """Whether each epoch has other samples together in a batch."""
 
     @property
     def format(self) -> str:
@@ -155,5 +159,5 @@ def loaders() -> Iterator[Loader]:
     yield Loader("WebDataset", store_webdataset, read_webdataset)
     yield Loader("MosaicML Streaming", store_mosaic, read_mosaic)
     # This one has threads of its own, and does not share its batches among workers.
-    yield Loader("Lance, by batches", store_lance, read_lance_batches, workers=(0,))
+    yield Loader("Lance, by batches", store_lance, read_lance_batches, workers=(0,), mixes=False)
     yield Loader("Lance, by rows", store_lance, read_lance_rows)

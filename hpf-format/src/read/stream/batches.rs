@@ -3,8 +3,9 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::load::{Loaded, Sample, Source};
+use super::load::Source;
 use super::loader::Loader;
+use super::sample::{Loaded, Sample};
 use super::schedule::{Draw, Schedule};
 use super::state::Place;
 use super::{Ranks, Stream, StreamState};
@@ -111,6 +112,7 @@ impl Iterator for Batches {
             return None;
         }
         self.place.batches += self.place.deal.layout.workers;
+        Sample::prefetch(&self.batch);
         Some(Ok(std::mem::take(&mut self.batch)))
     }
 }
