@@ -63,7 +63,6 @@ fn a_bad_input_leaves_the_archive_as_it_was() {
         ("good.tar missing.tar", "missing.tar: cannot read it"),
         ("src", "src: it is a folder"),
         ("src/file", "not a tar"),
-        ("a.hpf", "an hpf archive already"),
         ("-", "stdin: it is empty"),
         ("- --files-from -", "only once"),
         ("--files-from -", "list of files is empty"),

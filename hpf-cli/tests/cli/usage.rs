@@ -8,7 +8,7 @@ fn help_lists_the_exit_statuses_and_every_command_has_its_own() {
     assert!(sandbox.hpf("--help").ok().text().contains("Exit status:"));
     assert_eq!(sandbox.hpf("--version").ok().lines(), [concat!("hpf ", env!("CARGO_PKG_VERSION"))]);
     for command in
-        "pack put get ls extract rm mv cp erase info log tag restore verify repair compact import export localize".split(' ')
+        "pack put get ls extract rm mv cp erase info log tag restore verify repair compact import export localize diff sync bundle".split(' ')
     {
         let help = sandbox.hpf(command).arg("--help").ok().text();
         assert!(help.contains(&format!("Usage: hpf {command}")), "{help}");
