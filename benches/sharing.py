@@ -225,9 +225,12 @@ def main() -> None:
         del os.environ[variable]
     variables = re.findall(r"(AWS_\w+)=(\S+)", run(S3_LOCAL, "env").stdout.decode())
     os.environ.update(variables, AWS_EC2_METADATA_DISABLED="true", NO_PROXY="127.0.0.1")
+    lines = []
     with tempfile.TemporaryDirectory() as folder:
-        rows = [row for it in options.only for row in SUITES[it](Path(folder), options.corpus)]
-    lines = [f"| {what} | {result} |" for what, result in rows]
+        for suite in options.only:
+            for what, result in SUITES[suite](Path(folder), options.corpus):
+                print(f"{what}: {result}", file=sys.stderr)
+                lines.append(f"| {what} | {result} |")
     publish(options.page, "sharing", ["| what | result |", "| --- | ---: |", *lines])
 
 
