@@ -19,7 +19,9 @@
 //! - [`Tree`] shows the names as folders, and [`Dataset`] gets files by position.
 //! - [`Stream`] feeds a training job with shuffled batches.
 //! - [`Pack`] and [`Extract`] move whole folders in and out, on every core.
-//! - [`Archive`] has the history, and moves, copies, verifies, repairs and compacts.
+//! - [`Archive`] has the history, and moves, copies, verifies, repairs, compacts and syncs.
+//! - [`Diff`] compares generations, [`Bundle`] makes one file of one, and [`StagedChanges`] join the
+//!   work of many writers in one commit.
 //! - [`store`] is where the files live; a path means the local disk.
 
 #[cfg(not(all(unix, target_pointer_width = "64")))]
@@ -57,6 +59,7 @@ pub use format::totals::Changes;
 pub use history::{At, Commit, Generation};
 pub use io::{Archive, DiskCache};
 pub use ops::compact::{CompactOptions, Compaction};
+pub use ops::copy::{Bundle, SyncOptions, Synced};
 pub use ops::erase::{Erase, Erased};
 pub use ops::event::{Action, Damage, Event};
 pub use ops::extract::{Draft, Extract, Extracted, LocalOwners, Renamed};
@@ -64,10 +67,12 @@ pub use ops::pack::{OutsideLinks, Pack};
 pub use ops::repair::RepairOptions;
 pub use ops::repair_note::RepairNote;
 pub use ops::verify::{Verification, VerifyOptions};
+
 pub use read::{
-    Batches, Dataset, EntryReader, List, Located, Ranks, Reader, Sample, Selection, Stream,
-    StreamOptions, StreamState, Tree, Walk,
+    Batches, Dataset, EntryReader, List, Located, Matches, Ranks, Reader, Sample, Selection,
+    Stream, StreamOptions, StreamState, Tree, Walk,
 };
-pub use snapshot::{Fetched, Info, Node};
+pub use snapshot::{Change, Diff, Difference, Fetched, Info, Node};
+
 pub use spill::{SpillLog, SpillMap};
-pub use write::{Content, Source, Writer, WriterOptions};
+pub use write::{CommitOptions, Content, Source, StagedChanges, Writer, WriterOptions};

@@ -30,6 +30,12 @@ pub(crate) fn message(error: &hpf_format::Error) -> String {
         Cause::MassRemoval { .. } | Cause::MaybeUnmounted { .. } => {
             Some("check the source, and pass `force=True` if this is right")
         }
+        Cause::UnmatchedGlob { has_folders: true, .. } => {
+            Some("`recursive=True` takes all that is in them")
+        }
+        Cause::SourceHasLosses { .. } => {
+            Some("take those back with `hpf.import_`, then pass `accept_loss=True`")
+        }
         Cause::InTheWay { .. } => Some("`overwrite=True` replaces it"),
         Cause::TagTaken { .. } | Cause::TagsInTheWay { .. } => Some("`hpf.untag` removes a tag"),
         _ => error.hint(),

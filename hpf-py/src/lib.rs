@@ -17,6 +17,7 @@ mod location;
 mod metadata;
 mod names;
 mod opened;
+mod ranges;
 mod reader;
 mod shared;
 mod stream;
@@ -30,15 +31,23 @@ const _: () = assert!(align_of::<(stream::Stream, stream::Batches, writer::Write
 mod _native {
     #[pymodule_export]
     use crate::jobs::{
-        edits::{copy, erase, rename},
-        history::{info, log, restore, tag, untag},
+        copies::{bundle, sync},
+        edits::{commit, copy, discard, erase, rename},
+        history::{diff, diff_source, info, log, restore, tag, untag},
         transfers::{export, extract, import_, localize, pack},
         upkeep::{compact, repair, verify},
     };
     #[pymodule_export]
     use crate::{
-        dataset::Dataset, file::File, fork::after_fork, location::absolute, reader::Reader,
-        stream::Batches, stream::Stream, writer::Writer,
+        dataset::Dataset,
+        file::File,
+        fork::after_fork,
+        location::absolute,
+        ranges::{contents_of, list_range, split},
+        reader::Reader,
+        stream::Batches,
+        stream::Stream,
+        writer::Writer,
     };
 
     #[pymodule_export]

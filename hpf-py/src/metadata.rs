@@ -19,10 +19,7 @@ pub(crate) fn stat(metadata: Option<&Metadata>, node: Option<&Node>) -> Stat {
     let Some(metadata) = metadata else {
         return (Kind::Folder.to_string(), 0, 0o755, 0, 1, None, Vec::new());
     };
-    let nanos = match metadata.modified().duration_since(UNIX_EPOCH) {
-        Ok(after) => after.as_nanos().cast_signed(),
-        Err(before) => -before.duration().as_nanos().cast_signed(),
-    };
+    let nanos = nanos(metadata);
     let none = Attributes::default();
     let node = node.filter(|node| node.kind() == metadata.kind());
     let attributes = node.map_or(&none, Node::attributes);
@@ -36,4 +33,12 @@ pub(crate) fn stat(metadata: Option<&Metadata>, node: Option<&Node>) -> Stat {
         attributes.owner().map(|it| (it.user_id, it.group_id, text(it.user), text(it.group))),
         attributes.extended().map(|(name, value)| (text(name), value.into())).collect(),
     )
+}
+
+/// The modification time, in nanoseconds since 1970.
+pub(crate) fn nanos(metadata: &Metadata) -> i128 {
+    match metadata.modified().duration_since(UNIX_EPOCH) {
+        Ok(after) => after.as_nanos().cast_signed(),
+        Err(before) => -before.duration().as_nanos().cast_signed(),
+    }
 }

@@ -62,7 +62,7 @@ impl Reader {
     }
 
     /// [`Self::attempt`], for a job that needs no GIL.
-    fn run<T: Send>(
+    pub(crate) fn run<T: Send>(
         &self,
         py: Python<'_>,
         job: impl Fn(&hpf_format::Reader) -> Result<T> + Sync,

@@ -3,10 +3,12 @@
 use std::ffi::OsString;
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, UNIX_EPOCH};
 
-use hpf_format::{ErrorKind, Event, Pack, Pattern, Result, WriterOptions};
+use hpf_format::{Content, ErrorKind, Event, Pack, Pattern, Result, WriterOptions};
 use pyo3::exceptions::{PyFileExistsError, PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
+use pyo3::pybacked::PyBackedBytes;
 
 use crate::errors::{message, raise};
 use crate::jobs::transfers::outside_links;
@@ -122,6 +124,39 @@ impl Writer {
     fn remove(&self, name: &Bound<'_, PyAny>) -> PyResult<()> {
         let (py, name) = (name.py(), Name::of(name)?);
         self.run(py, |writer| writer.remove(&name))
+    }
+
+    fn remove_matching(
+        &self,
+        py: Python<'_>,
+        #[pyo3(from_py_with = arguments::pattern)] glob: Pattern,
+        recursive: bool,
+    ) -> PyResult<()> {
+        self.run_long(py, |writer| writer.remove_matching(&glob, recursive))
+    }
+
+    /// Each file is a name, its bytes, and its time in microseconds if it has one.
+    fn put_many(
+        &self,
+        py: Python<'_>,
+        files: Vec<(PyBackedBytes, PyBackedBytes, Option<i64>)>,
+    ) -> PyResult<()> {
+        self.run(py, |writer| {
+            files.iter().try_for_each(|(name, data, micros)| {
+                let Some(micros) = *micros else { return writer.put(name, data) };
+                let distance = Duration::from_micros(micros.unsigned_abs());
+                let time = if micros < 0 { UNIX_EPOCH - distance } else { UNIX_EPOCH + distance };
+                writer.put_entry(name, Content::File(&mut &**data), 0o644, time)
+            })
+        })
+    }
+
+    fn set_message(&self, py: Python<'_>, message: &str) -> PyResult<()> {
+        self.run(py, |writer| writer.set_message(message))
+    }
+
+    fn stage(&self, py: Python<'_>) -> PyResult<Vec<u8>> {
+        Ok(self.run_long(py, hpf_format::Writer::stage)?.to_bytes())
     }
 
     /// Returns the generation, and what failed without harming it.

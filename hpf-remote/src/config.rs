@@ -10,7 +10,7 @@ use hpf_format::Archive;
 use hpf_format::name::escape;
 use hpf_format::store::{LocalStore, Store};
 
-use crate::url::{Url, invalid, local_path};
+use crate::url::{Url, invalid, is_web, local_path};
 
 /// Endpoints, keys and other settings, for a program that does not leave them to the environment.
 ///
@@ -68,6 +68,10 @@ impl Config {
 
     /// Like [`store`](crate::store), with these settings.
     pub fn store(&self, location: impl AsRef<OsStr>) -> io::Result<Arc<dyn Store>> {
+        #[cfg(feature = "web")]
+        if is_web(location.as_ref()) {
+            return crate::web::store(location.as_ref(), self);
+        }
         match local_path(location.as_ref())? {
             Some(path) => Ok(Arc::new(LocalStore::new(path))),
             None => crate::open(&Url::parse(location.as_ref())?, self),
@@ -77,6 +81,15 @@ impl Config {
     /// Like [`archive`](crate::archive), with these settings.
     pub fn archive(&self, location: impl AsRef<OsStr>) -> io::Result<Archive> {
         Ok(Archive::new(self.store(&location)?).with_disk_cache(self.disk_cache(&location)?))
+    }
+
+    /// Like [`source`](Self::source), for what may also be a bundle on the web. That is a store of its own.
+    pub fn input(&self, location: impl AsRef<OsStr>) -> io::Result<(Arc<dyn Store>, String)> {
+        if is_web(location.as_ref()) {
+            Ok((self.store(location)?, String::new()))
+        } else {
+            self.source(location)
+        }
     }
 
     /// Like [`source`](crate::source), with these settings.

@@ -1,10 +1,10 @@
 use std::collections::BTreeSet;
 
 use hpf_format::name::{escape, normalize};
-use hpf_format::{Action, Kind, Node, Reader, Tree, Writer};
+use hpf_format::{Action, Kind, Node, Pattern, Reader, Tree, Writer};
 
 use super::pack::print_action;
-use crate::args::{Location, Names};
+use crate::args::{self, Changing, Names};
 use crate::failure::{Failure, Result};
 use crate::output::Output;
 use crate::report::{Report, count};
@@ -14,11 +14,15 @@ use crate::report::{Report, count};
 /// They stay in the history, where `hpf restore` finds them, until it expires or is purged.
 /// `hpf erase` removes them from there too.
 #[derive(clap::Args)]
+#[command(mut_arg("given", |names| names.required_unless_present("glob")))]
 pub(crate) struct Args {
     #[command(flatten)]
-    location: Location,
+    location: Changing,
     #[command(flatten)]
     names: Names,
+    /// Also remove the names that match, as in .gitignore; may be repeated
+    #[arg(long, value_name = "GLOB", value_parser = args::parsed::<Pattern>)]
+    glob: Vec<Pattern>,
     /// Remove folders, with everything in them
     #[arg(short, long)]
     recursive: bool,
@@ -42,6 +46,15 @@ impl super::Run for Args {
                 }
                 None => drop(paths.insert(normalize(&name)?.into_owned())),
             }
+        }
+        for pattern in &self.glob {
+            reader.tree().for_each_match(pattern, self.recursive, |node| match &mut writer {
+                Some(writer) => writer.remove(node.name()),
+                None => {
+                    paths.insert(node.name().into());
+                    Ok(())
+                }
+            })?;
         }
         let Some(mut writer) = writer else {
             let removed = count(plan(reader.tree(), &paths, self.recursive)?, "entry", "entries");

@@ -1,11 +1,14 @@
 //! What users hold to read an archive.
 
+mod changes;
 mod dataset;
 mod entry_reader;
 mod following;
 mod list;
+mod matches;
 mod reader;
 mod selection;
+mod split;
 mod stream;
 mod tree;
 mod walk;
@@ -14,6 +17,7 @@ pub use dataset::Dataset;
 pub use entry_reader::EntryReader;
 pub(crate) use following::FollowingCursor;
 pub use list::List;
+pub use matches::Matches;
 pub use reader::{Located, Reader};
 pub use selection::Selection;
 pub use stream::{Batches, Ranks, Sample, Stream, StreamOptions, StreamState};

@@ -4,9 +4,11 @@
 
 mod batches;
 mod borrowing;
+mod bundle;
 mod common;
 mod compact;
 mod damage;
+mod diff;
 mod disk_cache;
 mod erase;
 mod errors;
@@ -20,7 +22,9 @@ mod repair;
 mod retention;
 mod sharing;
 mod spec;
+mod staging;
 mod store_contract;
 mod streaming;
+mod sync;
 mod tree;
 mod writing;

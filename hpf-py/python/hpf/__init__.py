@@ -13,12 +13,14 @@ from types import ModuleType as _ModuleType
 
 from hpf import _native
 from hpf._arguments import Settings
+from hpf._copies import Synced, bundle, sync
 from hpf._dataset import Dataset
 from hpf._edits import Erased, copy, erase, move
 from hpf._errors import DamagedError, Error, ExpiredError, OutcomeUnknownError
-from hpf._history import Generation, Info, info, log, restore, tag, untag
+from hpf._history import Difference, Generation, Info, diff, info, log, restore, tag, untag
 from hpf._native import __version__
 from hpf._reader import Metadata, Reader
+from hpf._staging import Staged, commit, discard
 from hpf._stream import Stream
 from hpf._transfers import Extracted, Stored, export, extract, import_, localize, pack
 from hpf._upkeep import Compacted, Repaired, Verified, compact, repair, verify
@@ -28,6 +30,7 @@ __all__ = [
     "Compacted",
     "DamagedError",
     "Dataset",
+    "Difference",
     "Erased",
     "Error",
     "ExpiredError",
@@ -39,13 +42,19 @@ __all__ = [
     "Reader",
     "Repaired",
     "Settings",
+    "Staged",
     "Stored",
     "Stream",
+    "Synced",
     "Verified",
     "Writer",
     "__version__",
+    "bundle",
+    "commit",
     "compact",
     "copy",
+    "diff",
+    "discard",
     "erase",
     "export",
     "extract",
@@ -57,6 +66,7 @@ __all__ = [
     "pack",
     "repair",
     "restore",
+    "sync",
     "tag",
     "untag",
     "verify",
@@ -71,6 +81,6 @@ for _error in (Error, DamagedError, ExpiredError, OutcomeUnknownError):
 
 def __getattr__(name: str) -> _ModuleType:
     """Imports a framework only when its module here is used."""
-    if name in ("fsspec", "torch"):
+    if name in ("fsspec", "spark", "torch"):
         return _importlib.import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

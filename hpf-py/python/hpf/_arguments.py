@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from datetime import date, datetime
 from typing import Any, TypeAlias, TypedDict
 
 from hpf import _native
@@ -13,8 +14,8 @@ from hpf import _native
 Path: TypeAlias = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 """An entry's name, a local path or a URL."""
 
-At: TypeAlias = int | str | None
-"""A generation's number, a tag, or the newest generation."""
+At: TypeAlias = int | str | date | None
+"""A generation's number, a tag, a date or time, or the newest generation."""
 
 Globs: TypeAlias = str | Iterable[str] | None
 """One pattern, several, or none."""
@@ -87,5 +88,9 @@ def absolute(location: Path) -> str:
 
 
 def at_text(at: At) -> str | None:
-    """The generation or tag as `--at` takes it."""
+    """The generation, tag or time as `--at` takes it. A naive `datetime` is local, as is usual."""
+    if isinstance(at, datetime):
+        return at.astimezone().isoformat(timespec="milliseconds")
+    if isinstance(at, date):
+        return f"{at.isoformat()}T23:59:59Z"
     return at if at is None or isinstance(at, str) else str(operator.index(at))

@@ -24,14 +24,20 @@ class Erased:
 
 
 def move(
-    location: Path, source: Path, target: Path, *, storage_options: StorageOptions = None
+    location: Path,
+    source: Path,
+    target: Path,
+    *,
+    message: str = "",
+    storage_options: StorageOptions = None,
 ) -> int:
     """Renames a file, link or folder without copying its content, and returns the generation.
 
     A file called `target` is replaced. If `target` ends in a slash, or is a folder while `source`
     is not, `source` goes inside it. Two folders are merged only if `source` ends in `/.`.
     """
-    commit, _ = Job(location, storage_options).run(_native.rename, source, target)
+    job = Job(location, storage_options, message=message)
+    commit, _ = job.run(_native.rename, source, target)
     return commit["generation"]
 
 
@@ -41,10 +47,12 @@ def copy(
     target: Path,
     *,
     at: At = None,
+    message: str = "",
     storage_options: StorageOptions = None,
 ) -> int:
     """Like `move`, but `source` stays, and may be taken from the generation or tag `at`."""
-    commit, _ = Job(location, storage_options).run(_native.copy, source, target, at_text(at))
+    job = Job(location, storage_options, message=message)
+    commit, _ = job.run(_native.copy, source, target, at_text(at))
     return commit["generation"]
 
 
@@ -55,6 +63,7 @@ def erase(
     recursive: bool = False,
     glob: Globs = None,
     dry_run: bool = False,
+    message: str = "",
     progress: Progress = False,
     storage_options: StorageOptions = None,
 ) -> Erased:
@@ -63,7 +72,7 @@ def erase(
     A folder needs `recursive`. Whatever is skipped gives a `RuntimeWarning`, and if nothing matches
     it is a `KeyError`. Backups, snapshots and other copies of the archive are out of its reach.
     """
-    job = Job(location, storage_options, progress)
+    job = Job(location, storage_options, progress, message)
     (commit, rewritten_bytes), report = job.run(_native.erase, names, recursive, glob, dry_run)
     return Erased(
         generation=commit["generation"],

@@ -20,6 +20,7 @@ _Result = TypeVar("_Result")
 @dataclass(frozen=True)
 class NativeJob:
     location: Location
+    message: str
     progress: Callable[[int, int], object] | None
 
 
@@ -28,6 +29,7 @@ class Job:
     location: Path
     storage_options: StorageOptions
     progress: Progress = False
+    message: str = ""
 
     def run(
         self,
@@ -36,7 +38,7 @@ class Job:
         **keywords: _Arguments.kwargs,
     ) -> tuple[_Result, "_native._Report"]:
         with self._showing(call.__name__.rstrip("_")) as show:
-            job = NativeJob(locate(self.location, self.storage_options), show)
+            job = NativeJob(locate(self.location, self.storage_options), self.message, show)
             result, report = call(job, *arguments, **keywords)
         warn(report["skipped"] + report["warnings"])
         return result, report

@@ -49,6 +49,7 @@ def pack(
     force: bool = False,
     dry_run: bool = False,
     checkpoint: Size | None = None,
+    message: str = "",
     progress: Progress = False,
     storage_options: StorageOptions = None,
     **settings: Unpack[Settings],
@@ -72,7 +73,7 @@ def pack(
         "checkpoint": checkpoint,
         "settings": settings,
     }
-    job = Job(location, storage_options, progress)
+    job = Job(location, storage_options, progress, message)
     return _stored(*job.run(_native.pack, _sources(sources), options))
 
 
@@ -82,6 +83,9 @@ def import_(
     prefix: Path = "",
     with_folder: bool = False,
     exclude: Globs = None,
+    glob: Globs = None,
+    at: At = None,
+    message: str = "",
     encoding: str | None = None,
     on_conflict: Literal["error", "skip", "replace"] = "error",
     allow_unfinished: bool = False,
@@ -90,18 +94,23 @@ def import_(
     storage_options: StorageOptions = None,
     **settings: Unpack[Settings],
 ) -> Stored:
-    """Stores the members of tars, zips and Hadoop containers, all in one commit or not at all."""
+    """Stores the members of tars, zips, Hadoop containers and other archives, in one commit.
+
+    `glob` takes only what matches, and `at` a generation of inputs that are archives.
+    """
     options = {
         "prefix": prefix,
         "with_folder": with_folder,
         "exclude": exclude,
+        "glob": glob,
+        "at": at_text(at),
         "encoding": encoding,
         "on_conflict": on_conflict,
         "allow_unfinished": allow_unfinished,
         "xattrs": xattrs,
         "settings": settings,
     }
-    job = Job(location, storage_options, progress)
+    job = Job(location, storage_options, progress, message)
     return _stored(*job.run(_native.import_, _sources(files), options))
 
 
@@ -110,6 +119,7 @@ def extract(
     folder: Path,
     paths: Iterable[Path] | None = None,
     *,
+    glob: Globs = None,
     at: At = None,
     overwrite: bool = False,
     same_owner: bool = True,
@@ -119,13 +129,13 @@ def extract(
     progress: Progress = False,
     storage_options: StorageOptions = None,
 ) -> Extracted:
-    """Restores everything into a local folder, or only `paths` and what is below them.
+    """Restores everything into a local folder, or only what is below `paths` and matches `glob`.
 
     Nothing is written outside the folder. Each entry that is left out gives a `RuntimeWarning`.
     """
     options = _extracting(at, overwrite, same_owner, numeric_owner, xattrs, threads)
     job = Job(location, storage_options, progress)
-    return _extracted(*job.run(_native.extract, _local(folder), paths, options))
+    return _extracted(*job.run(_native.extract, _local(folder), paths, glob, options))
 
 
 def localize(
@@ -153,12 +163,13 @@ def export(
     file: IO[bytes],
     paths: Iterable[Path] | None = None,
     *,
+    glob: Globs = None,
     at: At = None,
     xattrs: bool = True,
     progress: Progress = False,
     storage_options: StorageOptions = None,
 ) -> Extracted:
-    """Writes everything, or only `paths` and what is below them, as a tar to an open `file`."""
+    """Writes everything, or only what is below `paths` and matches `glob`, as a tar to `file`."""
     if not hasattr(file, "write"):
         raise TypeError('a tar goes to an open file, such as that of `open(path, "wb")`')
 
@@ -168,7 +179,7 @@ def export(
             data = data[written:]
 
     job = Job(location, storage_options, progress)
-    return _extracted(*job.run(_native.export, write, paths, at_text(at), xattrs))
+    return _extracted(*job.run(_native.export, write, paths, glob, at_text(at), xattrs))
 
 
 def _sources(sources: tuple[Path, ...]) -> list[str]:

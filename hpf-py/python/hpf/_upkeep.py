@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 
 from hpf import _native
-from hpf._arguments import At, Path, StorageOptions, absolute, at_text
+from hpf._arguments import At, Path, StorageOptions, absolute, at_text, locate
 from hpf._errors import DamagedError
 from hpf._jobs import Job, Progress
 
@@ -23,7 +23,7 @@ class Repaired:
 
     generation: int
     is_new: bool
-    """`False` if there was no damage."""
+    """`False` if there was no damage, or a copy made up for all of it."""
     notes: list[str]
     """What was rebuilt."""
     lost: list[str]
@@ -67,7 +67,7 @@ def verify(
         return Verified(generations=generations, bytes=size)
     error = DamagedError(
         f"{absolute(location)!r}: found damage to {len(files)} of its files and {len(entries)} of "
-        f"its entries, first: {files[0]} (put those back from a copy, or else call `hpf.repair`)"
+        f"its entries, first: {files[0]} (call `hpf.repair`, with `from_` if you have a copy)"
     )
     error.files, error.entries = files, entries
     raise error
@@ -76,12 +76,21 @@ def verify(
 def repair(
     location: Path,
     *,
+    from_: Path | None = None,
+    from_storage_options: StorageOptions = None,
+    message: str = "",
     threads: int | None = None,
     progress: Progress = False,
     storage_options: StorageOptions = None,
 ) -> Repaired:
-    """Rebuilds what is damaged, and deletes nothing. Each loss gives a `RuntimeWarning`."""
-    commit, report = Job(location, storage_options, progress).run(_native.repair, threads)
+    """Rebuilds what is damaged, and deletes nothing. Each loss gives a `RuntimeWarning`.
+
+    Damaged files are first put back from the copy `from_`, which may have options of its own.
+    """
+    options = storage_options if from_storage_options is None else from_storage_options
+    copy = None if from_ is None else locate(from_, options)
+    job = Job(location, storage_options, progress, message)
+    commit, report = job.run(_native.repair, copy, threads)
     return Repaired(
         generation=commit["generation"],
         is_new=commit["is_new"],
@@ -96,6 +105,7 @@ def compact(
     full: bool = False,
     purge: bool = False,
     grace: timedelta | None = None,
+    message: str = "",
     threads: int | None = None,
     progress: Progress = False,
     storage_options: StorageOptions = None,
@@ -104,6 +114,6 @@ def compact(
 
     `purge` also drops all history. The files of unfinished writes go after `grace`, or a week.
     """
-    job = Job(location, storage_options, progress)
+    job = Job(location, storage_options, progress, message)
     done, report = job.run(_native.compact, full, purge, grace, threads)
     return Compacted(**done, skipped=report["skipped"])

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, NoReturn, Self, Unpack
 from hpf import _native
 from hpf._arguments import Globs, Path, Settings, StorageOptions, absolute, locate
 from hpf._jobs import warn
+from hpf._staging import Staged
 
 if TYPE_CHECKING:
     from _typeshed import ReadableBuffer
@@ -16,20 +17,25 @@ class Writer:
 
     A `with` block commits when it ends, or discards if it raises. Any number of writers, in any
     processes, may work on one archive. The archive remembers any `Settings`, such as `level`.
+    Its log shows `message` for each commit.
     """
 
     _has_changes = False
+    _has_staged = False
     _is_discarded = False
 
     def __init__(
         self,
         location: Path,
         *,
+        message: str = "",
         storage_options: StorageOptions = None,
         **settings: Unpack[Settings],
     ) -> None:
         self._location = locate(location, storage_options)
         self._writer = _native.Writer(self._location, settings)
+        self._writer.set_message(message)
+        self._message = message
 
     def put(self, name: Path, data: "ReadableBuffer") -> None:
         """Stores bytes, or anything else with a buffer, as a file."""
@@ -69,8 +75,19 @@ class Writer:
         self._writer.remove(name)
         self._has_changes = True
 
-    def commit(self) -> int:
+    def remove_matching(self, glob: str, *, recursive: bool = False) -> None:
+        """Removes the committed files and links that match, and with `recursive` whole folders."""
+        self._writer.remove_matching(glob, recursive)
+        self._has_changes = True
+
+    def stage(self) -> Staged:
+        """Uploads the changes so far, and leaves them for `hpf.commit` in any process."""
+        self._has_changes, self._has_staged = False, True
+        return Staged(self._writer.stage())
+
+    def commit(self, message: str | None = None) -> int:
         """Makes the changes so far visible and durable, and returns their generation."""
+        self._writer.set_message(self._message if message is None else message)
         self._has_changes = False
         generation, harmless_failures = self._writer.commit()
         warn(harmless_failures)
@@ -87,7 +104,9 @@ class Writer:
 
     def __exit__(self, kind: type[BaseException] | None, *exception: object) -> None:
         try:
-            if kind is None and not self._is_discarded:
+            # Even a commit of nothing would create the archive, which staging leaves to others.
+            is_due = self._has_changes or not self._has_staged
+            if kind is None and is_due and not self._is_discarded:
                 self.commit()
         finally:
             self.discard()

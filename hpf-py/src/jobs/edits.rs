@@ -1,8 +1,9 @@
-//! Moves, copies and erasures.
+//! Moves, copies, erasures, and the commit of staged changes.
 
-use hpf_format::{Erase, Pattern};
+use hpf_format::{CommitOptions, Erase, Pattern, Result, StagedChanges, WriterOptions};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
+use pyo3::pybacked::PyBackedBytes;
 
 use super::{Committed, Job, Report};
 use crate::arguments::{self, name, patterns};
@@ -51,4 +52,34 @@ pub(crate) fn erase(
         let erased = erase.run(archive, |event| listener.hear(event))?;
         Ok((listener.committed(&erased.commit), erased.rewritten_bytes))
     })
+}
+
+#[pyfunction]
+pub(crate) fn commit(
+    py: Python<'_>,
+    job: Job,
+    staged: Vec<PyBackedBytes>,
+    overwrite: &Bound<'_, PyAny>,
+    unique_names: bool,
+    #[pyo3(from_py_with = arguments::settings)] settings: WriterOptions,
+) -> PyResult<(Committed, Report)> {
+    let mut options = CommitOptions::default();
+    options.overwrite = arguments::optional(overwrite, name)?;
+    (options.unique_names, options.options) = (unique_names, settings);
+    job.run(py, |archive, listener| {
+        Ok(listener.committed(&archive.commit(&decode(&staged)?, &options)?))
+    })
+}
+
+#[pyfunction]
+pub(crate) fn discard(
+    py: Python<'_>,
+    job: Job,
+    staged: Vec<PyBackedBytes>,
+) -> PyResult<((), Report)> {
+    job.run(py, |archive, _| archive.discard(&decode(&staged)?))
+}
+
+fn decode(staged: &[PyBackedBytes]) -> Result<Vec<StagedChanges>> {
+    staged.iter().map(|bytes| StagedChanges::from_bytes(bytes)).collect()
 }

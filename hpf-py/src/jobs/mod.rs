@@ -1,5 +1,6 @@
 //! The whole jobs that the command has: each runs to its end, shows progress, and stops on Ctrl-C.
 
+pub(crate) mod copies;
 pub(crate) mod edits;
 pub(crate) mod history;
 pub(crate) mod transfers;
@@ -17,10 +18,11 @@ use crate::interrupt;
 use crate::location::Location;
 use crate::names::Text;
 
-/// An archive, and a function of the bytes done and the bytes in all.
+/// An archive, the message for its commits, and a function of the bytes done and the bytes in all.
 #[derive(FromPyObject)]
 pub(crate) struct Job {
     location: Location,
+    message: String,
     progress: Option<Py<PyAny>>,
 }
 
@@ -68,7 +70,8 @@ impl Job {
         let result = interrupt::run(py, &flag, show, || {
             let mut listener = Listener { report: Report::default(), progress: &progress };
             let archive = self.location.archive()?.with_interrupt(flag.clone());
-            job(archive, &mut listener).map(|value| (value, listener.report))
+            job(archive.with_message(&self.message)?, &mut listener)
+                .map(|value| (value, listener.report))
         })?;
         let done = result.map_err(raise_for_job)?;
         show(py).map(|()| done)

@@ -13,7 +13,7 @@ use pyo3::prelude::*;
 use super::{Committed, Job, Report};
 use crate::arguments::{self, optional};
 use crate::errors::{message, raise};
-use crate::location::open;
+use crate::location::{open, parse_at};
 
 /// The entries and the bytes that were written.
 type Copied = (u64, u64);
@@ -51,6 +51,16 @@ fn some_paths(value: &Bound<'_, PyAny>) -> PyResult<Vec<Vec<u8>>> {
             Err(PyValueError::new_err("the list of paths is empty; leave it out for everything"))
         }
         paths => Ok(paths.unwrap_or_default()),
+    }
+}
+
+/// The same for patterns.
+fn some_patterns(value: &Bound<'_, PyAny>) -> PyResult<Vec<Pattern>> {
+    match arguments::patterns(value)? {
+        none if none.is_empty() && !value.is_none() => {
+            Err(PyValueError::new_err("the list of globs is empty; leave it out for everything"))
+        }
+        patterns => Ok(patterns),
     }
 }
 
@@ -102,6 +112,9 @@ pub(crate) struct ImportOptions {
     with_folder: bool,
     #[pyo3(from_py_with = arguments::patterns)]
     exclude: Vec<Pattern>,
+    #[pyo3(from_py_with = some_patterns)]
+    glob: Vec<Pattern>,
+    at: Option<String>,
     encoding: Option<String>,
     on_conflict: String,
     allow_unfinished: bool,
@@ -130,6 +143,7 @@ pub(crate) fn import_(
         import.prefix = options.prefix;
         import.with_folder = options.with_folder;
         import.excludes = options.exclude;
+        (import.patterns, import.at) = (options.glob, parse_at(options.at.as_deref()));
         import.encoding = encoding;
         import.on_conflict = on_conflict;
         import.allow_unfinished = options.allow_unfinished;
@@ -159,9 +173,11 @@ pub(crate) fn extract(
     job: Job,
     folder: PathBuf,
     #[pyo3(from_py_with = some_paths)] paths: Vec<Vec<u8>>,
+    #[pyo3(from_py_with = some_patterns)] glob: Vec<Pattern>,
     #[pyo3(from_py_with = arguments::fields)] options: ExtractOptions,
 ) -> PyResult<(Copied, Report)> {
     let mut extract = Extract::default();
+    extract.patterns = glob;
     (extract.paths, extract.overwrite, extract.threads) =
         (paths, options.overwrite, options.threads);
     (extract.no_same_owner, extract.numeric_owner, extract.no_xattrs) =
@@ -200,11 +216,12 @@ pub(crate) fn export(
     job: Job,
     write: Py<PyAny>,
     #[pyo3(from_py_with = some_paths)] paths: Vec<Vec<u8>>,
+    #[pyo3(from_py_with = some_patterns)] glob: Vec<Pattern>,
     at: Option<&str>,
     xattrs: bool,
 ) -> PyResult<(Copied, Report)> {
     let (mut export, mut file) = (Export::default(), PythonFile { write, failure: None });
-    (export.paths, export.no_xattrs) = (paths, !xattrs);
+    (export.paths, export.patterns, export.no_xattrs) = (paths, glob, !xattrs);
     let done = job.run(py, |archive, listener| {
         let (reader, mut out) = (open(archive, at)?, BufWriter::with_capacity(1 << 20, &mut file));
         let done = export.run(&reader, &mut out, |event| listener.hear(event));

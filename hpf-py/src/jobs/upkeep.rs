@@ -8,7 +8,7 @@ use pyo3::prelude::*;
 
 use super::{Committed, Job, Report};
 use crate::arguments;
-use crate::location::parse_at;
+use crate::location::{Location, parse_at};
 
 /// Returns the generations and the bytes that were checked.
 #[pyfunction]
@@ -30,11 +30,13 @@ pub(crate) fn verify(
 pub(crate) fn repair(
     py: Python<'_>,
     job: Job,
+    copy: Option<Location>,
     #[pyo3(from_py_with = arguments::threads)] threads: Option<NonZero<usize>>,
 ) -> PyResult<(Committed, Report)> {
     let mut options = RepairOptions::default();
     options.threads = threads;
     job.run(py, |archive, listener| {
+        options.from = copy.as_ref().map(Location::archive).transpose()?;
         let commit = archive.repair(&options, |event| listener.hear(event))?;
         Ok(listener.committed(&commit))
     })
