@@ -2,13 +2,18 @@
 
 use std::sync::LazyLock;
 
-use hpf_format::store::{Meter, Store};
+use hpf_format::store::{Meter, Store, Usage};
 
 static METER: LazyLock<Meter> = LazyLock::new(Meter::default);
 
 /// Returns `store`, with its calls counted.
 pub(crate) fn watch<S: Store>(store: S) -> impl Store + use<S> {
     METER.watch(store)
+}
+
+/// Counts what was done without a store, as by the shell of the DFS.
+pub(crate) fn add(usage: Usage) {
+    METER.add(usage);
 }
 
 /// One line of `key=number` pairs, so that a script can read it as easily as a person.

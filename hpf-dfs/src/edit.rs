@@ -1,4 +1,4 @@
-//! The changes that a client can ask of the namespace, and how each can end.
+//! The changes that can be made to the namespace, and how each can end.
 //!
 //! These types are also the edit log's format, so the order of variants and fields is fixed by
 //! `spec/dfs.md`.
@@ -8,7 +8,7 @@ use std::fmt::Display;
 use serde::{Deserialize, Serialize};
 
 use crate::path::DfsPath;
-use crate::{Error, ErrorKind, Id, Layout, Result};
+use crate::{Error, ErrorKind, Id, Layout, Result, Server};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -40,6 +40,34 @@ pub(crate) enum Edit {
         path: DfsPath,
         recursive: bool,
     },
+    /// The name server's own record, which begins its term or changes its data servers.
+    Enlist {
+        term: Term,
+        roster: Roster,
+    },
+    /// Gives up the blocks of files that the namespace has never heard of.
+    Discard {
+        files: Vec<Id>,
+    },
+}
+
+/// One name server's time in charge of the log. A later one compares greater.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct Term {
+    /// Grows with each `--recover`, which shuts out every earlier folder for good.
+    pub(crate) recovery: u64,
+    /// Grows with each start.
+    pub(crate) start: u64,
+    /// Tells apart two name servers that chose the same numbers.
+    pub(crate) id: Id,
+}
+
+/// The data servers that keep a copy of the log.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Roster {
+    /// How many data servers sync a record before it is acknowledged.
+    pub(crate) copies: u8,
+    pub(crate) servers: Vec<Server>,
 }
 
 /// How an edit ended. The name server remembers it, and gives it again to a retry.

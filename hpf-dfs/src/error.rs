@@ -58,6 +58,8 @@ pub(crate) enum Retry {
     NotSent,
     /// The server may have acted on it.
     NoReply,
+    /// The server has logged the change, and cannot tell yet whether it will stand.
+    Undecided,
 }
 
 /// A failure, with a message that names the path or server and the cause.
@@ -108,6 +110,10 @@ impl Error {
 
     pub(crate) fn with_hint(self, hint: impl fmt::Display) -> Self {
         Self { hint: Some(printable(hint)), ..self }
+    }
+
+    pub(crate) fn is_unanswered(&self) -> bool {
+        matches!(self.retry, Retry::NotSent | Retry::NoReply)
     }
 
     pub(crate) fn with_retry(self, retry: Retry) -> Self {

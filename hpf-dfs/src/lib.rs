@@ -57,6 +57,7 @@ pub use name_server::{NameServer, NameServerOptions, Placement};
 #[cfg(feature = "server")]
 pub use server::ServerOptions;
 pub use status::{
-    BlockStatus, DataServerStatus, Entry, FileStatus, Health, Layout, Metrics, SafeMode, Server,
+    BlockStatus, DataServerStatus, Entry, FileStatus, Health, Layout, Metrics, Presence, SafeMode,
+    Server,
 };
 pub use token::Token;

@@ -32,6 +32,7 @@ calls! {
     "list": List => Page;
     "locate": Locate => FileStatus;
     "metrics": GetMetrics => Metrics;
+    "unknown": FindUnknown => Vec<Id>;
     "safe-mode": SwitchSafeMode => SafeMode;
 }
 
@@ -98,8 +99,15 @@ pub(crate) enum Locate {
 #[derive(Serialize, Deserialize)]
 pub(crate) struct GetMetrics {}
 
+/// Asks for the file of each unknown block, or of as many as one change can discard.
 #[derive(Serialize, Deserialize)]
+pub(crate) struct FindUnknown {}
+
+#[derive(Default, Serialize, Deserialize)]
 pub(crate) struct SwitchSafeMode {
     /// `None` only asks.
     pub(crate) on: Option<bool>,
+    /// Whether to go on without data servers that may have more of the log.
+    #[serde(default)]
+    pub(crate) force: bool,
 }

@@ -177,6 +177,10 @@ pub struct Metrics {
     pub blocks: u64,
     /// How many of those need looking after.
     pub health: Health,
+    /// Files that have a block with no sound replica.
+    pub lost_files: u64,
+    /// The paths of up to 100 of them.
+    pub lost_paths: Vec<String>,
     /// Bytes that the live data servers can hold.
     pub capacity: u64,
     /// Bytes that they do hold, with all replicas and checksums.
@@ -187,22 +191,40 @@ pub struct Metrics {
     pub syncs: u64,
     /// Replicas that it has ordered copied since then.
     pub copies_ordered: u64,
-    /// Every data server that has joined since then, by address.
+    /// Every data server that has joined since then or is missing, by address.
     pub servers: Vec<DataServerStatus>,
 }
 
-/// Counts of the blocks of finished files that are not as they should be.
+/// Counts of the blocks that are not as they should be.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Health {
-    /// Blocks with too few sound replicas, or none.
+    /// Blocks with a sound replica, but too few.
     pub under_replicated: u64,
-    /// Blocks with no sound replica.
+    /// Blocks with no sound replica, which are lost unless a data server returns.
     pub missing: u64,
     /// Blocks with more sound replicas than they need.
     pub over_replicated: u64,
     /// Blocks with a damaged replica.
     pub damaged: u64,
+    /// Blocks of files that the name server has no record of. It keeps them.
+    pub unknown: u64,
+}
+
+/// Whether a data server is reporting.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, derive_more::Display)]
+#[serde(rename_all = "snake_case")]
+#[display(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Presence {
+    /// It is on time.
+    Alive,
+    /// It has missed two heartbeats, but its replicas still count.
+    Late,
+    /// It has been silent for too long, and its replicas no longer count.
+    Dead,
+    /// It belongs to the cluster, and has not called since the name server started.
+    Missing,
 }
 
 /// A data server, as of its last heartbeat.
@@ -212,8 +234,12 @@ pub struct DataServerStatus {
     /// Its id and address.
     #[serde(flatten)]
     pub server: Server,
-    /// False once it has been silent for too long.
+    /// False if it is dead or missing.
     pub alive: bool,
+    /// Whether it is on time, and if not, how bad that is.
+    pub presence: Presence,
+    /// Whether it keeps up a copy of the name server's log.
+    pub has_log: bool,
     /// Milliseconds since it was heard from.
     pub silent_ms: u64,
     /// Bytes that it can hold.

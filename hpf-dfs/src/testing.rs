@@ -4,10 +4,10 @@
 
 use std::path::Path;
 
-use crate::edit::Edit;
+use crate::edit::{Edit, Roster, Term};
 use crate::path::DfsPath;
 use crate::state::{Namespace, Record, StateFolder, log, snapshot};
-use crate::{Id, Layout, Result};
+use crate::{Id, Layout, Result, Server};
 
 const CLUSTER: Id = Id(1);
 
@@ -35,19 +35,26 @@ pub fn make_up_files(folder: &Path, in_snapshot: u64, in_log: u64) -> Result<()>
     for record in saved {
         loaded.namespace.apply(record, &mut Vec::new());
     }
-    loaded.folder.begin_checkpoint(snapshot::save(&loaded.namespace))?.finish()?;
-    loaded.folder.append(logged.iter())
+    loaded.folder.replace_snapshot(snapshot::save(&loaded.namespace))?;
+    loaded.folder.append(logged.iter())?;
+    loaded.folder.sync()
 }
 
 /// One record of each kind, without its header.
 pub fn sample_payloads() -> Vec<Vec<u8>> {
     let path = |text| DfsPath::new(text).unwrap();
+    let servers = vec![Server { id: Id(7), address: ([127, 0, 0, 1], 35001).into() }];
     let edits = [
         Edit::MakeFolder { path: path("a/b") },
         Edit::Rename { from: path("train"), to: path("a/c") },
         Edit::Begin { path: path("a/d"), overwrite: true },
         Edit::Abandon { file: Id(2) },
         Edit::Remove { path: path("a/b"), recursive: true },
+        Edit::Enlist {
+            term: Term { start: 1, ..Term::NONE },
+            roster: Roster { copies: 1, servers },
+        },
+        Edit::Discard { files: vec![Id(8)] },
     ];
     let others = (0..).zip(edits).map(|(id, edit)| Record { request: Id(id), time_ms: 1, edit });
     let records = file_records(0).into_iter().chain(others);
@@ -67,7 +74,7 @@ pub fn log_of<'a>(payloads: impl IntoIterator<Item = &'a [u8]>) -> Vec<u8> {
 /// the result without its checksum.
 pub fn replay(bytes: &[u8]) -> Option<(u64, Vec<u8>)> {
     let mut namespace = Namespace::new(CLUSTER);
-    log::replay(bytes, &mut namespace).ok()?;
+    log::read(bytes, CLUSTER, 1, |_, record, _| namespace.replay(record)).ok()?;
     let mut saved = check(&namespace);
     saved.truncate(saved.len() - 4);
     Some((namespace.sequence, saved))
@@ -75,7 +82,7 @@ pub fn replay(bytes: &[u8]) -> Option<(u64, Vec<u8>)> {
 
 /// Gives these bytes a right checksum and loads them. If they load, edits the result.
 pub fn load_and_edit(unsealed: &[u8]) {
-    let Ok(mut namespace) = snapshot::load(&snapshot::seal(unsealed.to_vec())) else { return };
+    let Ok((_, mut namespace)) = snapshot::load(&snapshot::seal(unsealed.to_vec())) else { return };
     check(&namespace);
     let tops: Vec<_> = namespace.list("/", false, None).collect();
     for (number, top) in (0..).zip(tops) {
@@ -94,6 +101,6 @@ fn check(namespace: &Namespace) -> Vec<u8> {
     let listed = namespace.list("/", true, None).count() as u64;
     assert_eq!(listed, namespace.file_count() + namespace.folder_count());
     let saved = snapshot::save(namespace);
-    assert_eq!(snapshot::load(&saved).as_ref(), Ok(namespace));
+    assert_eq!(snapshot::load(&saved).unwrap().1, *namespace);
     saved
 }

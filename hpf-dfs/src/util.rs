@@ -1,11 +1,20 @@
 //! Small things that know nothing of the file system.
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::thread;
+use std::thread::{self, JoinHandle};
+
+use crate::{Error, ErrorKind};
 
 /// Locks `mutex`. A panic under it has been reported by the thread that had it.
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+pub(crate) fn spawn<T: Send + 'static>(
+    job: impl FnOnce() -> T + Send + 'static,
+) -> crate::Result<JoinHandle<T>> {
+    let failed = |error| Error::new(ErrorKind::Io, format_args!("cannot start a thread: {error}"));
+    thread::Builder::new().spawn(job).map_err(failed)
 }
 
 /// Runs `job` on each item, on up to `threads` threads, and stops at the first error.

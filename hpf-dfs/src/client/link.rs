@@ -13,6 +13,7 @@ use arc_swap::ArcSwap;
 use ureq::http::{Method, Request, header};
 use ureq::{Agent, Timeout};
 
+use super::calls::Outage;
 use crate::error::Retry;
 use crate::limits::{MAX_REPLY_LEN, time_to_move};
 use crate::protocol::Call;
@@ -25,8 +26,40 @@ pub(crate) const IN_FLIGHT: usize = 16;
 /// How long a data server that did not answer is tried last.
 const SUSPICION: Duration = Duration::from_secs(60);
 
+/// A data server that did not answer.
+#[derive(Clone, Copy)]
+pub(super) struct Suspect {
+    since: Instant,
+    /// Whether it kept the client waiting, as opposed to refusing at once.
+    pub(super) is_slow: bool,
+}
+
+/// How long a request may take.
+#[derive(Clone, Copy)]
+pub(super) struct Allowance {
+    /// To connect, and to send the request's head.
+    step: Duration,
+    /// For the reply to begin.
+    answer: Duration,
+    /// For each of the bodies.
+    transfer: Duration,
+}
+
+impl Allowance {
+    /// For a request that has the server move `work` bytes.
+    pub(super) fn new(timeout: Duration, work: u64) -> Self {
+        let transfer = time_to_move(work, timeout);
+        Self { step: timeout, answer: transfer, transfer }
+    }
+
+    /// The same for a reply that has begun, but with only `patience` until then.
+    pub(super) fn hurried(self, patience: Duration) -> Self {
+        Self { step: self.step.min(patience), answer: self.answer.min(patience), ..self }
+    }
+}
+
 pub(crate) struct Link {
-    pub(super) token: Option<Token>,
+    token: Option<Token>,
     pub(super) timeout: Duration,
     local: ArcSwap<PerProcess>,
 }
@@ -34,8 +67,8 @@ pub(crate) struct Link {
 struct PerProcess {
     pid: u32,
     agent: Agent,
-    /// The data servers that did not answer, and when.
-    suspects: Mutex<HashMap<Id, Instant>>,
+    suspects: Mutex<HashMap<Id, Suspect>>,
+    outage: Mutex<Option<Outage>>,
 }
 
 impl PerProcess {
@@ -51,11 +84,14 @@ impl PerProcess {
             .max_idle_age(Duration::from_secs(10))
             .input_buffer_size(64 << 10)
             .output_buffer_size(64 << 10)
-            .timeout_connect(Some(timeout))
-            .timeout_send_request(Some(timeout))
             .timeout_per_write(Some(timeout));
         let agent = config.build().new_agent();
-        Arc::new(Self { pid: process::id(), agent, suspects: Mutex::default() })
+        Arc::new(Self {
+            pid: process::id(),
+            agent,
+            suspects: Mutex::default(),
+            outage: Mutex::default(),
+        })
     }
 }
 
@@ -73,33 +109,50 @@ impl Link {
         local
     }
 
-    pub(super) fn suspects(&self) -> Vec<Id> {
+    pub(super) fn suspects(&self) -> HashMap<Id, Suspect> {
         let local = self.local();
         let mut suspects = lock(&local.suspects);
-        suspects.retain(|_, since| since.elapsed() < SUSPICION);
-        suspects.keys().copied().collect()
+        suspects.retain(|_, suspect| suspect.since.elapsed() < SUSPICION);
+        suspects.clone()
     }
 
-    pub(super) fn suspect(&self, server: Id) {
-        lock(&self.local().suspects).insert(server, Instant::now());
+    pub(super) fn suspect(&self, server: Id, is_slow: bool) {
+        lock(&self.local().suspects).insert(server, Suspect { since: Instant::now(), is_slow });
+    }
+
+    pub(super) fn trust(&self, server: Id) {
+        lock(&self.local().suspects).remove(&server);
+    }
+
+    pub(super) fn with_outage<T>(&self, look: impl FnOnce(&mut Option<Outage>) -> T) -> T {
+        look(&mut lock(&self.local().outage))
     }
 
     /// Makes one try at a call to the name server at `address`.
     pub(crate) fn call<C: Call>(&self, address: &str, call: &C) -> Result<C::Reply> {
+        self.call_within(address, call, self.timeout)
+    }
+
+    pub(super) fn call_within<C: Call>(
+        &self,
+        address: &str,
+        call: &C,
+        timeout: Duration,
+    ) -> Result<C::Reply> {
         let body = serde_json::to_vec(call).map_err(Error::invalid)?;
-        let len = body.len() as u64;
-        let reply = self.send(Method::POST, address, C::NAME, &body, len)?;
+        let allowance = Allowance::new(timeout, body.len() as u64);
+        let reply = self.send(Method::POST, address, C::NAME, &body, allowance)?;
         serde_json::from_slice(&reply).map_err(|error| stranger(address, error))
     }
 
-    /// Sends one request, which has the server move `work` bytes, and returns the reply's body.
+    /// Sends one request, and returns the reply's body.
     pub(super) fn send(
         &self,
         method: Method,
         address: impl fmt::Display + Copy,
         path: impl fmt::Display,
         body: &[u8],
-        work: u64,
+        allowance: Allowance,
     ) -> Result<Vec<u8>> {
         let mut request = Request::builder().uri(format!("http://{address}/v1/{path}"));
         if let Some(token) = &self.token {
@@ -108,14 +161,15 @@ impl Link {
         if method == Method::POST {
             request = request.header(header::CONTENT_TYPE, "application/json");
         }
-        let allowed = Some(time_to_move(work, self.timeout));
         let exchange = || {
             let agent = &self.local().agent;
             let request = agent
                 .configure_request(request.method(method).body(body)?)
-                .timeout_send_body(allowed)
-                .timeout_recv_response(allowed)
-                .timeout_recv_body(allowed);
+                .timeout_connect(Some(allowance.step))
+                .timeout_send_request(Some(allowance.step))
+                .timeout_send_body(Some(allowance.transfer))
+                .timeout_recv_response(Some(allowance.answer))
+                .timeout_recv_body(Some(allowance.transfer));
             let (head, body) = agent.run(request.build())?.into_parts();
             let expected = body.content_length().unwrap_or(0).min(8 << 20);
             let mut bytes = Vec::with_capacity(expected as usize);

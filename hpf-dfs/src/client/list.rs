@@ -29,7 +29,7 @@ impl Client {
     }
 
     fn entries(&self, list: List) -> Result<Entries> {
-        let page = self.call(&list)?;
+        let page = if list.after.is_none() { self.look_up(&list) } else { self.call(&list) }?;
         let last = page.entries.last().filter(|_| !page.is_last);
         let next = last.map(|last| List { after: Some(last.path.clone()), ..list });
         Ok(Entries { client: self.clone(), page: page.entries.into_iter(), next })

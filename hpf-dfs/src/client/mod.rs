@@ -9,10 +9,12 @@ mod replicas;
 mod store;
 mod transfer;
 mod upload;
+mod usage;
 mod write;
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use backon::BlockingRetryable;
@@ -27,7 +29,7 @@ pub use write::{FileWriter, WriteOptions};
 use crate::edit::Edit;
 use crate::error::Retry;
 use crate::path::DfsPath;
-use crate::protocol::{Change, GetMetrics, Locate, Stat, SwitchSafeMode};
+use crate::protocol::{Change, FindUnknown, GetMetrics, Locate, Stat, SwitchSafeMode};
 use crate::{
     BlockId, BlockStatus, Entry, Error, ErrorKind, FileStatus, Metrics, Result, SafeMode, Token,
 };
@@ -40,7 +42,8 @@ pub struct ClientOptions {
     pub token: Option<Token>,
     /// How long each step of a request may take, plus a second for each MiB; 20 s by default.
     ///
-    /// A call to a name server that has gone away is tried again for four times as long.
+    /// A client waits four times as long for a name server that has gone away, and says so through
+    /// the `log` crate.
     pub timeout: Duration,
 }
 
@@ -88,6 +91,7 @@ struct Shared {
     has_heard: AtomicBool,
     /// Whether it has ever taken a change.
     has_changed: AtomicBool,
+    counts: usage::Counts,
 }
 
 impl Client {
@@ -109,6 +113,7 @@ impl Client {
             link: Link::new(options.token, options.timeout),
             has_heard: false.into(),
             has_changed: false.into(),
+            counts: usage::Counts::default(),
         })))
     }
 
@@ -119,17 +124,17 @@ impl Client {
 
     /// Describes a file or folder.
     pub fn stat(&self, path: &str) -> Result<Entry> {
-        self.call(&Stat { path: DfsPath::new(path)? })
+        self.look_up(&Stat { path: DfsPath::new(path)? })
     }
 
     /// Describes a file with each block's range and servers, for running work next to its data.
     pub fn locate(&self, path: &str) -> Result<FileStatus> {
-        self.call(&Locate::Path(DfsPath::new(path)?))
+        self.look_up(&Locate::Path(DfsPath::new(path)?))
     }
 
     /// Finds a block, and the file that it belongs to.
     pub fn locate_block(&self, block: BlockId) -> Result<(Entry, BlockStatus)> {
-        let file = self.call(&Locate::File(block.file))?;
+        let file = self.look_up(&Locate::File(block.file))?;
         let found = file.blocks.into_iter().nth(block.index as usize).ok_or_else(|| {
             let message = format!("{} has no block {block}", file.entry.path);
             Error::new(ErrorKind::NotFound, message).with_hint("`hpf dfs blocks` lists them")
@@ -140,6 +145,7 @@ impl Client {
     /// Makes a folder and any missing ones above it. One that exists is no error.
     pub fn make_folder(&self, path: &str) -> Result<()> {
         let path = DfsPath::new(path)?;
+        self.0.counts.writes.fetch_add(1, Relaxed);
         self.change(&Change::new(Edit::MakeFolder { path: path.clone() })?, path).map(drop)
     }
 
@@ -147,6 +153,7 @@ impl Client {
     pub fn rename(&self, from: &str, to: &str) -> Result<()> {
         let (from, to) = (DfsPath::new(from)?, DfsPath::new(to)?);
         let subject = format!("{from} to {to}");
+        self.0.counts.writes.fetch_add(1, Relaxed);
         self.change(&Change::new(Edit::Rename { from, to })?, subject).map(drop)
     }
 
@@ -161,31 +168,56 @@ impl Client {
     }
 
     fn remove_path(&self, path: DfsPath, recursive: bool) -> Result<()> {
+        self.0.counts.deletes.fetch_add(1, Relaxed);
         self.change(&Change::new(Edit::Remove { path: path.clone(), recursive })?, path).map(drop)
+    }
+
+    /// Has the blocks deleted that the name server has no record of, and returns their number.
+    ///
+    /// They may be the only copies of files that its log has lost; see [`Health::unknown`].
+    ///
+    /// [`Health::unknown`]: crate::Health::unknown
+    pub fn remove_unknown_blocks(&self) -> Result<u64> {
+        let count = self.metrics()?.health.unknown;
+        loop {
+            let files = self.look_up(&FindUnknown {})?;
+            if files.is_empty() {
+                return Ok(count);
+            }
+            self.0.counts.deletes.fetch_add(1, Relaxed);
+            self.change(&Change::new(Edit::Discard { files })?, "the unknown blocks")?;
+        }
     }
 
     /// Counts the cluster's files, blocks and space, and describes its data servers.
     pub fn metrics(&self) -> Result<Metrics> {
-        self.call(&GetMetrics {})
+        self.look_up(&GetMetrics {})
     }
 
     /// Says whether the name server is in safe mode.
     pub fn safe_mode(&self) -> Result<SafeMode> {
-        self.call(&SwitchSafeMode { on: None })
+        self.look_up(&SwitchSafeMode::default())
     }
 
     /// Switches safe mode on or off. Off starts the copying of under-replicated blocks.
+    ///
+    /// Off is refused while the data servers that are missing might have more of the log.
     pub fn set_safe_mode(&self, on: bool) -> Result<SafeMode> {
-        self.call(&SwitchSafeMode { on: Some(on) })
+        self.look_up(&SwitchSafeMode { on: Some(on), force: false })
+    }
+
+    /// Switches safe mode off even then, which gives up any changes that only those servers have.
+    pub fn force_safe_mode_off(&self) -> Result<SafeMode> {
+        self.look_up(&SwitchSafeMode { on: Some(false), force: true })
     }
 
     /// Waits until the name server runs and has left safe mode.
     pub fn wait_for_safe_mode(&self, timeout: Duration) -> Result<()> {
-        let started = Instant::now();
+        self.0.counts.lists.fetch_add(1, Relaxed);
+        let (started, link) = (Instant::now(), &self.0.link);
         // A server that hangs must not stretch the wait.
-        let step = timeout.max(Duration::from_secs(1)).min(self.0.link.timeout);
-        let link = Link::new(self.0.link.token.clone(), step);
-        let look = || match link.call(self.server(), &SwitchSafeMode { on: None })? {
+        let step = timeout.max(Duration::from_secs(1)).min(link.timeout);
+        let look = || match link.call_within(self.server(), &SwitchSafeMode::default(), step)? {
             SafeMode::Off => Ok(()),
             on => Err(Error::new(ErrorKind::SafeMode, format_args!("safe mode is still {on}"))
                 .with_hint("start any missing data servers, or run `hpf dfs safemode off`")

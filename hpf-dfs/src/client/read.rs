@@ -4,6 +4,7 @@
 use std::io::{self, BufRead, Read, Seek, SeekFrom};
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use arc_swap::ArcSwap;
 
@@ -72,6 +73,8 @@ impl FileReader {
         let pieces = cut(&status, range.start, &mut bytes)?;
         in_parallel(pieces.len().min(IN_FLIGHT), pieces.into_iter(), |piece| self.fill(piece))
             .map_err(|error| error.about(path))?;
+        self.client.0.counts.reads.fetch_add(1, Relaxed);
+        self.client.0.counts.bytes_read.fetch_add(bytes.len() as u64, Relaxed);
         Ok(bytes)
     }
 

@@ -1,12 +1,17 @@
 //! Requests to data servers. Each names the server's id, so another at its address refuses it.
 
+use std::collections::VecDeque;
 use std::ops::Range;
+use std::time::{Duration, Instant};
 
 use ureq::http::Method;
 
 use super::Link;
-use crate::error::Retry;
+use super::link::Allowance;
 use crate::{BlockId, BlockStatus, Error, ErrorKind, Result, Server, chunk};
+
+/// How long a data server may keep a client waiting before another is asked.
+pub(super) const HEDGE: Duration = Duration::from_millis(750);
 
 impl Link {
     fn ask(
@@ -15,14 +20,24 @@ impl Link {
         method: Method,
         path: std::fmt::Arguments<'_>,
         body: &[u8],
-        work: u64,
+        allowance: Allowance,
     ) -> Result<Vec<u8>> {
-        let path = format_args!("{}/blocks/{path}", server.id);
-        self.send(method, server.address, path, body, work).inspect_err(|error| {
-            if matches!(error.retry, Retry::NotSent | Retry::NoReply) {
-                self.suspect(server.id);
-            }
-        })
+        let (path, started) = (format_args!("{}/{path}", server.id), Instant::now());
+        let reply = self.send(method, server.address, path, body, allowance);
+        if reply.as_ref().is_err_and(Error::is_unanswered) {
+            self.suspect(server.id, started.elapsed() >= HEDGE.min(self.timeout) / 2);
+        } else {
+            self.trust(server.id);
+        }
+        reply
+    }
+
+    /// Reads from a data server's copy of the name server's log.
+    #[cfg(feature = "server")]
+    pub(crate) fn read_mirror(&self, server: Server, path: &str) -> Result<Vec<u8>> {
+        // It checks all of its copy before it lists the files.
+        let allowance = Allowance::new(self.timeout, 256 << 20);
+        self.ask(server, Method::GET, format_args!("mirror{path}"), &[], allowance)
     }
 
     /// Returns once `server` has synced the block.
@@ -32,15 +47,16 @@ impl Link {
         block: BlockId,
         sealed: &[u8],
     ) -> Result<()> {
-        self.ask(server, Method::PUT, format_args!("{block}"), sealed, sealed.len() as u64)
-            .map(drop)
+        let allowance = Allowance::new(self.timeout, sealed.len() as u64);
+        self.ask(server, Method::PUT, format_args!("blocks/{block}"), sealed, allowance).map(drop)
     }
 
     /// Returns once `server` has read its whole replica, found it sound, and means to keep it.
     #[cfg(feature = "server")]
     pub(crate) fn check_replica(&self, server: Server, block: &BlockStatus) -> Result<()> {
-        let path = format_args!("{}/check", block.id);
-        self.ask(server, Method::POST, path, &[], block.len.into()).map(drop)
+        let path = format_args!("blocks/{}/check", block.id);
+        self.ask(server, Method::POST, path, &[], Allowance::new(self.timeout, block.len.into()))
+            .map(drop)
     }
 
     /// Reads and checks some sealed chunks, from the first of the block's servers that has them.
@@ -52,20 +68,32 @@ impl Link {
         let first = (block.id.file.0 ^ u64::from(block.id.index)) as usize % servers.len().max(1);
         servers.rotate_left(first);
         servers.extend(&block.damaged);
-        servers.sort_by_key(|server| suspects.contains(&server.id));
-        self.read_from_any(block, chunks, &servers)
+        let is_suspect = |server: &Server| suspects.contains_key(&server.id);
+        servers.sort_by_key(is_suspect);
+        // When all of them are slow, hurrying would only add to their load.
+        let should_hurry = servers.len() > 1 && !servers.iter().all(is_suspect);
+        self.read_from_any(block, chunks, &servers, should_hurry)
     }
 
+    /// In a hurry, it moves on from a server that is slow to answer, and comes back to it last.
     fn read_from_any(
         &self,
         block: &BlockStatus,
         chunks: Range<u32>,
         servers: &[Server],
+        should_hurry: bool,
     ) -> Result<Vec<u8>> {
         let (mut damaged, mut failure) = (Vec::new(), None);
-        for &server in servers {
-            match self.read_from(block, &chunks, server) {
+        let mut turns: VecDeque<_> = servers.iter().map(|&it| (it, should_hurry)).collect();
+        while let Some((server, is_hurried)) = turns.pop_front() {
+            let started = Instant::now();
+            match self.read_from(block, &chunks, server, is_hurried) {
                 Ok(sealed) => return Ok(sealed),
+                Err(error)
+                    if is_hurried && error.is_unanswered() && started.elapsed() > HEDGE / 2 =>
+                {
+                    turns.push_back((server, false));
+                }
                 Err(error) => {
                     damaged.extend((error.kind() == ErrorKind::Damaged).then_some(server));
                     failure = Some(error);
@@ -74,8 +102,10 @@ impl Link {
         }
         if damaged.len() > 1 && chunks.len() > 1 {
             let middle = chunks.start.midpoint(chunks.end);
-            let front = self.read_from_any(block, chunks.start..middle, &damaged)?;
-            return Ok([front, self.read_from_any(block, middle..chunks.end, &damaged)?].concat());
+            let front = self.read_from_any(block, chunks.start..middle, &damaged, false)?;
+            return Ok(
+                [front, self.read_from_any(block, middle..chunks.end, &damaged, false)?].concat()
+            );
         }
         // A server's "not found" is about its replica, and must not pass for a deleted file.
         let all_damaged = !damaged.is_empty() && damaged.len() == servers.len();
@@ -92,11 +122,19 @@ impl Link {
             .with_hint(hint))
     }
 
-    fn read_from(&self, block: &BlockStatus, chunks: &Range<u32>, from: Server) -> Result<Vec<u8>> {
+    fn read_from(
+        &self,
+        block: &BlockStatus,
+        chunks: &Range<u32>,
+        from: Server,
+        is_hurried: bool,
+    ) -> Result<Vec<u8>> {
         let range = chunk::sealed_range(block.len, chunks);
         let (id, len) = (block.id, range.end - range.start);
-        let path = format_args!("{id}/{}/{}", chunks.start, chunks.len());
-        let sealed = self.ask(from, Method::GET, path, &[], len)?;
+        let path = format_args!("blocks/{id}/{}/{}", chunks.start, chunks.len());
+        let allowance = Allowance::new(self.timeout, len);
+        let allowance = if is_hurried { allowance.hurried(HEDGE) } else { allowance };
+        let sealed = self.ask(from, Method::GET, path, &[], allowance)?;
         if sealed.len() as u64 == len && chunk::are_valid(id, chunks.start, &sealed) {
             return Ok(sealed);
         }

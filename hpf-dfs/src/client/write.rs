@@ -4,8 +4,9 @@
 
 use std::io::{self, Write};
 use std::process;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{self, RecvTimeoutError};
-use std::thread::{self, JoinHandle};
+use std::thread::JoinHandle;
 use std::time::Duration;
 
 use super::Client;
@@ -15,7 +16,8 @@ use crate::edit::Edit;
 use crate::limits::{MAX_BLOCK_LEN, MAX_BLOCKS};
 use crate::path::DfsPath;
 use crate::protocol::{Change, Renew};
-use crate::{BlockId, Error, ErrorKind, Id, Layout, Result};
+use crate::util::spawn;
+use crate::{BlockId, Error, Id, Layout, Result};
 
 /// How a new file is stored.
 #[derive(Clone, Debug, Default)]
@@ -55,6 +57,7 @@ impl Client {
         let (path, overwrite) = (DfsPath::new(path)?, options.overwrite);
         let begin = Change::new(Edit::Begin { path: path.clone(), overwrite })?;
         let (begun, file) = (self.change(&begin, &path)?, begin.request);
+        self.0.counts.writes.fetch_add(1, Relaxed);
         let (renewing, stop) = mpsc::channel();
         let writer = FileWriter {
             client: self.clone(),
@@ -180,6 +183,7 @@ impl FileWriter {
             return Err(Error::invalid(format_args!("a file has at most {MAX_BLOCKS} blocks"))
                 .with_hint("use a larger block size"));
         }
+        self.client.0.counts.bytes_written.fetch_add(self.filling.len(), Relaxed);
         let next = Sealer::new(BlockId { file: self.file, index: self.sent.len() as u32 + 1 });
         Ok(Some(std::mem::replace(&mut self.filling, next)))
     }
@@ -187,11 +191,6 @@ impl FileWriter {
     fn is_owned(&self) -> bool {
         self.owner.as_ref().is_some_and(|(pid, _)| *pid == process::id())
     }
-}
-
-fn spawn<T: Send + 'static>(job: impl FnOnce() -> T + Send + 'static) -> Result<JoinHandle<T>> {
-    let failed = |error| Error::new(ErrorKind::Io, format_args!("cannot start a thread: {error}"));
-    thread::Builder::new().spawn(job).map_err(failed)
 }
 
 /// Bytes written this way fill each block to the brim. `flush` does nothing.

@@ -1,4 +1,4 @@
-//! The data server's routes, for clients and for other data servers.
+//! The data server's routes, for clients and for other servers.
 
 use std::sync::Arc;
 
@@ -12,6 +12,7 @@ use super::Shared;
 use super::replica::Draft;
 use crate::chunk::{self, SEALED_LEN};
 use crate::limits::{MAX_BLOCK_LEN, MAX_READ_CHUNKS};
+use crate::server::following::PIECE_LEN;
 use crate::server::{Peer, Upload, blocking};
 use crate::util::lock;
 use crate::{BlockId, Error, ErrorKind, Id, Result};
@@ -24,6 +25,8 @@ pub(super) fn routes() -> Router<Arc<Shared>> {
         .route("/v1/{server}/blocks/{block}", put(write))
         .route("/v1/{server}/blocks/{block}/check", post(check))
         .route("/v1/{server}/blocks/{block}/{first}/{count}", get(read))
+        .route("/v1/{server}/mirror", get(list_mirror))
+        .route("/v1/{server}/mirror/{name}/{offset}", get(read_mirror))
 }
 
 impl Shared {
@@ -84,13 +87,13 @@ async fn write(
 
 /// Bytes that count against the budget until they have been sent.
 struct Budgeted {
-    sealed: Vec<u8>,
+    bytes: Vec<u8>,
     _permit: OwnedSemaphorePermit,
 }
 
 impl AsRef<[u8]> for Budgeted {
     fn as_ref(&self) -> &[u8] {
-        &self.sealed
+        &self.bytes
     }
 }
 
@@ -107,11 +110,11 @@ async fn read(
     let chunks = first..first.saturating_add(count);
     #[cfg(target_os = "linux")]
     if let Some(sealed) = shared.volume.read_cached(block, &chunks) {
-        return Ok(Bytes::from_owner(Budgeted { sealed, _permit: permit }));
+        return Ok(Bytes::from_owner(Budgeted { bytes: sealed, _permit: permit }));
     }
     let read =
         move || shared.volume.read(block, &chunks).inspect_err(|it| shared.missed(block, it));
-    Ok(Bytes::from_owner(Budgeted { sealed: blocking(read).await?, _permit: permit }))
+    Ok(Bytes::from_owner(Budgeted { bytes: blocking(read).await?, _permit: permit }))
 }
 
 async fn check(
@@ -122,4 +125,21 @@ async fn check(
     shared.answer_as(server)?;
     let _permit = peer.budget.take(u64::from(MAX_READ_CHUNKS) * SEALED_LEN as u64).await?;
     blocking(move || shared.volume.vouch(block).inspect_err(|it| shared.missed(block, it))).await
+}
+
+/// The names of the files of its copy of the log, one to a line.
+async fn list_mirror(State(shared): State<Arc<Shared>>, Path(server): Path<Id>) -> Result<String> {
+    shared.answer_as(server)?;
+    blocking(move || Ok(lock(&shared.mirror).file_names()?.join("\n"))).await
+}
+
+async fn read_mirror(
+    State(shared): State<Arc<Shared>>,
+    Extension(peer): Extension<Peer>,
+    Path((server, name, offset)): Path<(Id, String, u64)>,
+) -> Result<Bytes> {
+    shared.answer_as(server)?;
+    let permit = peer.budget.take(PIECE_LEN).await?;
+    let bytes = blocking(move || lock(&shared.mirror).read(&name, offset)).await?;
+    Ok(Bytes::from_owner(Budgeted { bytes, _permit: permit }))
 }

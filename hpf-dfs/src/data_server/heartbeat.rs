@@ -1,11 +1,9 @@
-//! The one thread that talks to the name server.
+//! The thread that reports to the name server, and brings its orders.
 
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::bookmark::Bookmark;
-use super::identity::Identity;
 use super::{DataServerOptions, Shared};
 use crate::server::reports::{Heartbeat, Register};
 use crate::util::lock;
@@ -17,13 +15,11 @@ const REPORT_LEN: usize = 20_000;
 /// A session is started anew after this long, which corrects whatever a writer wrongly claimed.
 const SESSION_LEN: Duration = Duration::from_secs(6 * 60 * 60);
 
-const RECONNECT: Duration = Duration::from_millis(100);
+pub(super) const RECONNECT: Duration = Duration::from_millis(100);
 
 pub(super) struct Reporter {
     shared: Arc<Shared>,
     options: DataServerOptions,
-    identity: Identity,
-    bookmark: Bookmark,
     address: SocketAddr,
     has_joined: bool,
     /// Why the name server could not be reached, so that it is logged only once.
@@ -36,20 +32,9 @@ impl Reporter {
     pub(super) fn new(
         shared: Arc<Shared>,
         options: DataServerOptions,
-        identity: Identity,
-        bookmark: Bookmark,
         address: SocketAddr,
     ) -> Self {
-        Self {
-            shared,
-            options,
-            identity,
-            bookmark,
-            address,
-            has_joined: false,
-            trouble: None,
-            logged_us: 0,
-        }
+        Self { shared, options, address, has_joined: false, trouble: None, logged_us: 0 }
     }
 
     /// A refusal at the first meeting is a mistake in how the server was started, and ends it.
@@ -73,11 +58,11 @@ impl Reporter {
 
     fn session(&mut self) -> Result<()> {
         let (shared, session, started) = (self.shared.clone(), Id::random()?, Instant::now());
-        let (server, cluster, address) = (shared.id, self.identity.cluster, self.address);
-        let register =
-            Register { server, session, cluster, address, last_record: self.bookmark.record };
+        let (server, cluster, address) = (shared.id, lock(&shared.identity).cluster, self.address);
+        let heartbeat_ms = self.options.heartbeat.map(|period| period.as_millis() as u64);
+        let register = Register { server, session, cluster, address, heartbeat_ms };
         let welcome = shared.link.call(&self.options.name_server, &register)?;
-        self.identity.join(welcome.cluster)?;
+        lock(&shared.identity).check_cluster(welcome.cluster)?;
         if self.trouble.take().is_some() || !self.has_joined {
             shared.log.info(format_args!("joined cluster {}", welcome.cluster));
         }
@@ -110,16 +95,16 @@ impl Reporter {
         is_complete: bool,
         finished: Vec<(BlockId, bool)>,
     ) -> Result<()> {
-        let Shared { id, volume, link, inbox, .. } = &*self.shared;
+        let Shared { id, identity, volume, link, inbox, .. } = &*self.shared;
         let log = self.shared.log.after(self.logged_us);
         self.logged_us = log.last().map_or(self.logged_us, |line| line.time_us);
         let (space, replicas) = (volume.space(), volume.conditions(blocks));
         let beat = Heartbeat { server: *id, session, space, replicas, is_complete, finished, log };
         let orders = link.call(&self.options.name_server, &beat)?;
-        if let Err(error) = self.bookmark.follow(orders.last_record, orders.stop) {
-            self.shared.log.warn(error);
+        match orders.claim {
+            Some(claim) => lock(identity).check_claim(claim).map(|()| inbox.receive(orders))?,
+            None => inbox.clear(),
         }
-        inbox.receive(orders);
         Ok(())
     }
 }

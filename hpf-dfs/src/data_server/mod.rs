@@ -1,9 +1,10 @@
 //! The data server: keeps replicas in a folder, reports them, and copies or deletes them on order.
+//! It also keeps a copy of the name server's log.
 
 mod api;
-mod bookmark;
 mod heartbeat;
 mod identity;
+mod mirror;
 mod orders;
 mod replica;
 mod scrub;
@@ -15,9 +16,9 @@ use std::time::Duration;
 
 pub(crate) use identity::IDENTITY;
 
-use self::bookmark::Bookmark;
 use self::heartbeat::Reporter;
 use self::identity::Identity;
+use self::mirror::Mirror;
 use self::orders::Inbox;
 use self::volume::Volume;
 use crate::client::{Link, check_address, check_time};
@@ -58,14 +59,15 @@ impl DataServerOptions {
 pub struct DataServer {
     base: Base,
     options: DataServerOptions,
-    identity: Identity,
-    bookmark: Bookmark,
     shared: Arc<Shared>,
 }
 
 /// What requests and threads share.
 struct Shared {
     id: Id,
+    identity: Mutex<Identity>,
+    /// Locked before `identity`, where both are.
+    mirror: Mutex<Mirror>,
     volume: Volume,
     link: Link,
     log: Log,
@@ -100,13 +102,14 @@ impl DataServer {
         let base = Base::claim(server, "data server")?;
         let (folder, log, news) = (&base.options.folder, base.log.clone(), Arc::<Bell>::default());
         let identity = Identity::load(folder)?;
-        let bookmark = Bookmark::open(folder)?;
+        let mirror = Mirror::open(folder, log.clone()).into();
         let volume = Volume::open(folder, options.capacity, log.clone(), news.clone())?;
         let (id, replicas) = (identity.server, volume.space().replicas);
         log.info(format_args!("started as server {id} with {replicas} replicas"));
         let link = Link::new(base.options.token.clone(), ClientOptions::default().timeout);
-        let shared = Arc::new(Shared { id, volume, link, log, inbox: Inbox::default(), news });
-        Ok(Self { base, options, identity, bookmark, shared })
+        let (identity, inbox) = (identity.into(), Inbox::default());
+        let shared = Arc::new(Shared { id, identity, mirror, volume, link, log, inbox, news });
+        Ok(Self { base, options, shared })
     }
 
     /// Where it listens.
@@ -119,7 +122,7 @@ impl DataServer {
     ///
     /// There is no need to stop it gently: all that it has acknowledged is on disk.
     pub fn run(self) -> Error {
-        let Self { base, options, identity, bookmark, shared } = self;
+        let Self { base, options, shared } = self;
         for _ in 0..WORKERS {
             let shared = shared.clone();
             base.spawn(move || orders::work(&shared));
@@ -127,7 +130,9 @@ impl DataServer {
         let (scrubbed, period) = (shared.clone(), options.scrub_every);
         base.spawn(move || scrub::run(&scrubbed, period));
         let address = options.advertise.unwrap_or(base.address);
-        let reporter = Reporter::new(shared.clone(), options, identity, bookmark, address);
+        let (follower, name_server) = (shared.clone(), options.name_server.clone());
+        base.spawn(move || mirror::follow(&follower, &name_server, address));
+        let reporter = Reporter::new(shared.clone(), options, address);
         base.spawn(move || reporter.run());
         base.serve(api::routes().with_state(shared))
     }

@@ -1,10 +1,11 @@
-//! Reads every replica now and then, to find the damage that no client has run into.
+//! Reads every replica and the log now and then, to find the damage that nobody has run into.
 
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use super::Shared;
 use crate::ErrorKind;
+use crate::util::lock;
 
 /// Bytes a second, which leaves the disk to clients.
 const RATE: f64 = (32 << 20) as f64;
@@ -27,5 +28,6 @@ pub(super) fn run(shared: &Shared, period: Duration) -> ! {
             }
         }
         sleep(period.saturating_sub(started.elapsed()));
+        lock(&shared.mirror).check();
     }
 }

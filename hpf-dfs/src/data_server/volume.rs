@@ -12,11 +12,15 @@ use std::sync::{Arc, Mutex};
 use super::Bell;
 use crate::server::Log;
 use crate::server::reports::{Condition, Space};
-use crate::state::sync_folder;
+use crate::state::files::{remove, sync_folder};
 use crate::util::lock;
 use crate::{BlockId, Error, Result, chunk};
 
 pub(super) const BLOCKS: &str = "blocks";
+
+/// Bytes that blocks leave free, or a sixteenth of a small disk. Even removing a file takes room
+/// for the log.
+const HEADROOM: u64 = 512 << 20;
 
 pub(super) struct Volume {
     blocks: PathBuf,
@@ -71,15 +75,6 @@ fn parse_name(name: &str) -> Option<(BlockId, Stored)> {
     Some((block.parse().ok()?, Stored { len: len.parse().ok()?, is_damaged, serial: 0 }))
 }
 
-fn remove(path: &Path) -> Result<()> {
-    match fs::remove_file(path) {
-        Err(error) if error.kind() != io::ErrorKind::NotFound => {
-            Err(Error::io(path, "delete it", error))
-        }
-        _ => Ok(()),
-    }
-}
-
 impl Volume {
     pub(super) fn open(
         folder: &Path,
@@ -123,7 +118,10 @@ impl Volume {
 
     pub(super) fn space(&self) -> Space {
         // A disk that cannot say has no room.
-        let free = rustix::fs::fstatvfs(&self.handle).map_or(0, |it| it.f_bavail * it.f_frsize);
+        let free = rustix::fs::fstatvfs(&self.handle).map_or(0, |disk| {
+            let headroom = HEADROOM.min(disk.f_blocks * disk.f_frsize / 16);
+            (disk.f_bavail * disk.f_frsize).saturating_sub(headroom)
+        });
         let index = lock(&self.index);
         let capacity = (index.used + free).min(self.limit.unwrap_or(u64::MAX));
         Space { capacity, used: index.used, replicas: index.replicas.len() as u64 }

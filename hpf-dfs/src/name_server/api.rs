@@ -1,22 +1,25 @@
 //! The name server's routes for clients and data servers.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use axum::Router;
 use axum::extract::State as With;
 use axum::http::header;
 use axum::routing::post;
+use tokio::time::timeout;
 
 use super::safe_mode::Mode;
+use super::state::MAX_DISCARDED;
 use super::{Shared, State};
 use crate::edit::Outcome;
 use crate::error::Retry;
 use crate::protocol::{
-    Call, Change, Changed, GetMetrics, List, Locate, Page, Place, Renew, Stat, SwitchSafeMode,
+    Call, Change, Changed, FindUnknown, GetMetrics, List, Locate, Page, Place, Renew, Stat,
+    SwitchSafeMode,
 };
+use crate::server::following::{Follow, POLL, Supply};
 use crate::server::reports::{Heartbeat, Register};
-use crate::server::{Peer, Upload};
+use crate::server::{Peer, Upload, blocking};
 use crate::util::lock;
 use crate::{Entry, Error, ErrorKind, FileStatus, Result};
 
@@ -26,28 +29,27 @@ const MAX_CALL_LEN: u64 = 32 << 20;
 /// Entries in a page of a listing.
 const PAGE_LEN: usize = 1000;
 
-/// For this long after a start, a block with no known replica is likelier unreported than lost.
-const SETTLING: Duration = Duration::from_secs(10);
-
 type Routes = Router<Arc<Shared>>;
 
 pub(super) fn routes() -> Routes {
     [
         route(|shared, call, _| change(shared, call)),
+        route(follow),
         route(|shared, call: Register, peer| async move {
             lock(&shared.state).register(&call, peer.address)
         }),
         at_once(|state, beat: Heartbeat| state.heartbeat(beat)),
         at_once(|state, Renew { file }| Ok(state.renew(file))),
         at_once(|state, call: Place| state.place(&call)),
-        at_once(|state, Stat { path }| state.stat(&path)),
-        at_once(|state, call: List| state.list(&call)),
-        at_once(|state, call: Locate| state.locate(&call)),
+        at_once(|state, Stat { path }| state.refuse_if_behind().and_then(|()| state.stat(&path))),
+        at_once(|state, call: List| state.refuse_if_behind().and_then(|()| state.list(&call))),
+        at_once(|state, call: Locate| state.refuse_if_behind().and_then(|()| state.locate(&call))),
         at_once(|state, GetMetrics {}| Ok(state.metrics())),
-        at_once(|state, SwitchSafeMode { on }| {
-            if let Some(on) = on {
-                state.switch_safe_mode(on);
-            }
+        at_once(|state, FindUnknown {}| {
+            Ok(state.unknown_blocks().map(|block| block.file).take(MAX_DISCARDED).collect())
+        }),
+        at_once(|state, SwitchSafeMode { on, force }| {
+            on.map_or(Ok(()), |on| state.switch_safe_mode(on, force))?;
             Ok(state.safe_mode())
         }),
     ]
@@ -83,8 +85,9 @@ fn at_once<C: Call + Send + 'static>(answer: fn(&mut State, C) -> Result<C::Repl
 async fn change(shared: Arc<Shared>, change: Change) -> Result<Changed> {
     let (earlier, defaults, lease_ms) = {
         let state = lock(&shared.state);
-        // A retry gets its answer even in safe mode, as after a restart.
-        let earlier = state.namespace.outcome_of(change.request);
+        // A retry gets its answer even in safe mode, once all of the log is known to be durable.
+        let earlier =
+            state.namespace.outcome_of(change.request).filter(|_| state.quorum.is_leading);
         if earlier.is_none() {
             state.admit(&change)?;
         }
@@ -92,11 +95,48 @@ async fn change(shared: Arc<Shared>, change: Change) -> Result<Changed> {
     };
     let outcome = match earlier {
         Some(outcome) => outcome,
-        None => shared.journal.submit(change)?.await.map_err(|_| {
-            Error::new(ErrorKind::Io, "the name server's log has failed").with_retry(Retry::NoReply)
-        })?,
+        None => commit(&shared, change).await?,
     };
     Ok(Changed { outcome, defaults, lease_ms })
+}
+
+/// Waits for a change's outcome, but tells the client what keeps it if that is not the disk.
+async fn commit(shared: &Shared, change: Change) -> Result<Outcome> {
+    let mut outcome = shared.journal.submit(change)?;
+    let error = loop {
+        match timeout(POLL, &mut outcome).await {
+            Ok(Ok(outcome)) => return Ok(outcome),
+            Ok(Err(_)) => {
+                break Error::new(ErrorKind::Io, "the name server is no longer in charge");
+            }
+            Err(_) => {
+                if let Err(error) = lock(&shared.state).require_quorum() {
+                    break error;
+                }
+            }
+        }
+    };
+    Err(error.with_retry(Retry::Undecided))
+}
+
+async fn follow(shared: Arc<Shared>, call: Follow, peer: Peer) -> Result<Supply> {
+    let mut news = shared.news.subscribe();
+    let mut supply = {
+        let mut state = lock(&shared.state);
+        state.note_follower(&call, peer.address)?;
+        state.supply(&call)
+    };
+    shared.followed.notify_one();
+    if supply.is_none() {
+        // With news or without, it looks once more.
+        let _ = timeout(POLL, news.changed()).await;
+        supply = lock(&shared.state).supply(&call);
+    }
+    let (mut supply, unread) = supply.unwrap_or_default();
+    if let Some(unread) = unread {
+        supply.piece = Some(blocking(|| unread.read()).await?);
+    }
+    Ok(supply)
 }
 
 impl State {
@@ -129,7 +169,7 @@ impl State {
         let file = file.ok_or_else(|| Outcome::NotFound.error(format_args!("file {id}")))?;
         let status = self.file_status(id, file);
         if self.mode == Mode::Starting
-            && self.started.elapsed() < SETTLING
+            && self.is_settling()
             && status
                 .blocks
                 .iter()

@@ -1,7 +1,7 @@
 //! The data servers: how they join, report and die.
 
 use std::net::SocketAddr;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::State;
 use super::placement::Load;
@@ -9,9 +9,19 @@ use super::safe_mode::Mode;
 use crate::protocol::Place;
 use crate::server::reports::{Heartbeat, Orders, Register, Registered, Space};
 use crate::server::{Line, Lines};
-use crate::{DataServerStatus, Error, ErrorKind, Id, Result, Server, chunk};
+use crate::{DataServerStatus, Error, ErrorKind, Id, Presence, Result, Server, chunk};
 
-const MAX_MEMBERS: usize = 256;
+pub(super) const MAX_MEMBERS: usize = 256;
+
+pub(super) fn too_many_servers() -> Error {
+    Error::invalid(format_args!("a cluster has at most {MAX_MEMBERS} servers"))
+}
+
+/// The address of a server that says it is at `address`, and has called `from` there.
+pub(super) fn reachable_at(address: SocketAddr, from: SocketAddr) -> SocketAddr {
+    let ip = if address.ip().is_unspecified() { from.ip().to_canonical() } else { address.ip() };
+    SocketAddr::new(ip, address.port())
+}
 
 pub(super) struct Member {
     pub(super) server: Server,
@@ -22,6 +32,8 @@ pub(super) struct Member {
     /// The last epoch whose report is complete, since it last came alive.
     reported: Option<u32>,
     pub(super) heard: Instant,
+    /// How often it reports.
+    period: Duration,
     /// Includes the blocks that have been placed on it since it last said.
     pub(super) space: Space,
     log: Lines,
@@ -36,10 +48,20 @@ impl Member {
         Load { server: self.server.id, capacity: self.space.capacity, used: self.space.used }
     }
 
-    pub(super) fn status(&self) -> DataServerStatus {
+    fn presence(&self) -> Presence {
+        let overdue = self.period.saturating_mul(2).saturating_add(Duration::from_secs(1));
+        match self.session {
+            None => Presence::Dead,
+            Some(_) if self.heard.elapsed() > overdue => Presence::Late,
+            Some(_) => Presence::Alive,
+        }
+    }
+
+    pub(super) fn status(&self, has_log: bool) -> DataServerStatus {
         let Space { capacity, used, replicas } = self.space;
         let (alive, silent_ms) = (self.session.is_some(), self.heard.elapsed().as_millis() as u64);
-        DataServerStatus { server: self.server, alive, silent_ms, capacity, used, replicas }
+        let (server, presence) = (self.server, self.presence());
+        DataServerStatus { server, alive, presence, has_log, silent_ms, capacity, used, replicas }
     }
 }
 
@@ -53,16 +75,16 @@ impl State {
     }
 
     pub(super) fn register(&mut self, call: &Register, from: SocketAddr) -> Result<Registered> {
-        let (cluster, id, mut address) = (self.namespace.cluster, call.server, call.address);
+        if self.is_blank() {
+            return Err(Error::new(ErrorKind::Unavailable, "it has yet to recover its log"));
+        }
+        let (cluster, id) = (self.namespace.cluster, call.server);
+        let address = reachable_at(call.address, from);
         let heartbeat_ms = self.options.heartbeat.as_millis() as u64;
         if let Some(other) = call.cluster.filter(|&other| other != cluster) {
             self.note_other_cluster(other);
             // The data server sees the difference in the reply, and goes no further.
             return Ok(Registered { cluster, heartbeat_ms });
-        }
-        self.note_last_record(call.last_record);
-        if address.ip().is_unspecified() {
-            address.set_ip(from.ip().to_canonical());
         }
         let replaced = self.members.values().map(|member| member.server);
         if let Some(old) = replaced.into_iter().find(|old| old.address == address && old.id != id) {
@@ -71,9 +93,7 @@ impl State {
         if self.members.len() >= MAX_MEMBERS && !self.members.contains_key(&id) {
             self.members.retain(|_, member| member.session.is_some());
             if self.members.len() >= MAX_MEMBERS {
-                return Err(Error::invalid(format_args!(
-                    "a cluster has at most {MAX_MEMBERS} servers"
-                )));
+                return Err(too_many_servers());
             }
         }
         // A dead server that this one has taken the place of is of no more interest.
@@ -85,11 +105,13 @@ impl State {
             epoch: 0,
             reported: None,
             heard,
+            period: Duration::ZERO,
             space: Space::default(),
             log: Lines::default(),
         });
         (member.server, member.session, member.heard) = (server, Some(call.session), heard);
         member.epoch = member.epoch.wrapping_add(1);
+        member.period = Duration::from_millis(call.heartbeat_ms.unwrap_or(heartbeat_ms));
         self.repairs.cancel(id);
         Ok(Registered { cluster, heartbeat_ms })
     }
@@ -117,8 +139,8 @@ impl State {
         for (block, succeeded) in beat.finished {
             self.repairs.finish(block, id, (!succeeded).then_some(10 * self.options.heartbeat));
         }
-        let (stop, last_record) = (self.mode != Mode::Off, self.namespace.sequence);
-        Ok(Orders { new: self.repairs.deliver(id), stop, last_record })
+        let (stop, claim) = (self.mode != Mode::Off, self.claim());
+        Ok(Orders { new: self.repairs.deliver(id), stop, claim })
     }
 
     pub(super) fn bury_the_silent(&mut self) {
@@ -140,11 +162,16 @@ impl State {
         }
     }
 
-    /// Chooses up to `count` servers for a block, from all but those in `avoid`.
+    /// Chooses up to `count` servers for a block, late ones last, and none that is in `avoid`.
     pub(super) fn choose(&mut self, count: usize, len: u32, avoid: &[Id]) -> Vec<Id> {
         let ready = self.members.values().filter(|member| member.is_ready());
-        let loads = ready.map(Member::load).collect();
-        self.options.placement.choose(loads, count, chunk::sealed_len(len), avoid, &mut self.rng)
+        let (prompt, late): (Vec<_>, _) = ready.partition(|it| it.presence() == Presence::Alive);
+        let (placement, len, mut chosen) = (self.options.placement, chunk::sealed_len(len), vec![]);
+        for members in [prompt, late] {
+            let loads = members.into_iter().map(Member::load).collect();
+            chosen.extend(placement.choose(loads, count - chosen.len(), len, avoid, &mut self.rng));
+        }
+        chosen
     }
 
     /// Counts a block against a server's space until its next heartbeat.

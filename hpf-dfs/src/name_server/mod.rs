@@ -1,26 +1,33 @@
 //! The name server: keeps the namespace, and sees to it that each block has its replicas.
 //!
 //! All that it knows is one [`State`] under one lock, which is never held while waiting for a disk
-//! or the network. Only the namespace is durable; data servers report the rest after each start.
+//! or the network. Only the namespace is durable, here and on the data servers, which report the
+//! rest after each start.
 
 mod api;
+mod feed;
 mod journal;
 mod members;
 mod placement;
+mod quorum;
 mod repair;
 mod replicas;
 mod safe_mode;
 mod state;
+mod takeover;
+mod trouble;
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
+use feed::Feed;
 use journal::{Journal, Scribe};
 pub use placement::Placement;
 pub(crate) use state::State;
+use tokio::sync::watch;
 
-use crate::client::check_time;
+use crate::client::{Link, check_time};
 use crate::server::Base;
 use crate::state::StateFolder;
 use crate::util::lock;
@@ -44,6 +51,8 @@ pub struct NameServerOptions {
     pub snapshot_every: u64,
     /// How servers are chosen for a block.
     pub placement: Placement,
+    /// Whether to fill an empty folder from the data servers, and so replace the last name server.
+    pub recover: bool,
 }
 
 impl Default for NameServerOptions {
@@ -56,6 +65,7 @@ impl Default for NameServerOptions {
             lease: Duration::from_secs(300),
             snapshot_every: 200_000,
             placement: Placement::Balanced { used_threshold: 0.6, used_factor: 1.1 },
+            recover: false,
         }
     }
 }
@@ -90,6 +100,17 @@ pub struct NameServer {
 struct Shared {
     state: Arc<Mutex<State>>,
     journal: Journal,
+    /// Wakes the data servers' requests for more of the log.
+    news: watch::Sender<()>,
+    /// Wakes the scribe, when such a request has said what a data server has.
+    followed: Condvar,
+}
+
+impl Shared {
+    fn wait_for_followers<'a>(&self, state: MutexGuard<'a, State>) -> MutexGuard<'a, State> {
+        let woken = self.followed.wait_timeout(state, journal::REVIEW);
+        woken.unwrap_or_else(PoisonError::into_inner).0
+    }
 }
 
 impl NameServer {
@@ -106,14 +127,17 @@ impl NameServer {
         if loaded.dropped > 0 {
             base.log.warn(format_args!("dropped a torn last record of {} bytes", loaded.dropped));
         }
-        let state = State::new(loaded.namespace, options, base.log.clone());
-        base.log.info(format_args!(
-            "loaded cluster {} with {} files in {:.2?}; safe mode is {}",
-            state.namespace.cluster,
-            state.namespace.file_count(),
-            started.elapsed(),
-            state.safe_mode()
-        ));
+        let is_recovering = takeover::begin_recovery(&loaded.folder, options.recover)?;
+        let feed = Feed::new(&loaded.folder, &loaded.namespace, loaded.records)?;
+        let mut state = State::new(loaded.namespace, feed, options, base.log.clone());
+        state.quorum.is_recovering = is_recovering;
+        if !state.is_blank() {
+            let (cluster, files) = (state.namespace.cluster, state.namespace.file_count());
+            let time = started.elapsed();
+            base.log
+                .info(format_args!("loaded cluster {cluster} with {files} files in {time:.2?}"));
+        }
+        base.log.info(format_args!("safe mode is {}", state.safe_mode()));
         Ok(Self { base, folder: loaded.folder, state })
     }
 
@@ -122,20 +146,24 @@ impl NameServer {
         self.base.address
     }
 
-    /// Serves until it cannot, as when its disk fails. The process should then end.
+    /// Serves until it cannot, as when its disk fails or a recovery has replaced it. The process
+    /// should then end.
     ///
     /// There is no need to stop it gently: all that it has acknowledged is on disk.
     pub fn run(self) -> Error {
         let Self { base, folder, state } = self;
         let options = ClientOptions { token: base.options.token.clone(), ..Default::default() };
+        let link = Link::new(options.token.clone(), options.timeout);
         let client = match Client::with_options(&own_address(base.address).to_string(), options) {
             Ok(client) => client,
             Err(error) => return error,
         };
         let tick = state.options.heartbeat.min(Duration::from_secs(1));
         let state = Arc::new(Mutex::new(state));
-        let (journal, scribe) = Scribe::new(folder, state.clone());
-        let shared = Arc::new(Shared { state: state.clone(), journal });
+        let ((journal, queue), news) = (Journal::new(), watch::Sender::new(()));
+        let shared =
+            Arc::new(Shared { state: state.clone(), journal, news, followed: Condvar::new() });
+        let scribe = Scribe::new(queue, folder, shared.clone(), link);
         let routes = api::routes().with_state(shared.clone()).merge(portal::routes(state, client));
 
         base.spawn(move || scribe.run());

@@ -1,7 +1,7 @@
 //! Decides what to copy and what to delete. Orders go out in the replies to heartbeats.
 //!
 //! What is known here may be out of date, so no decision is trusted with a last copy. A replica is
-//! deleted outright only when the durable namespace has no use for its block; any other goes only
+//! deleted outright only when the durable namespace says that its file has gone; any other goes only
 //! after its server has had the remaining ones checked.
 
 use std::collections::HashMap;
@@ -84,7 +84,9 @@ impl State {
         // The blocks that are nearest to being lost go first.
         round.sort_by_cached_key(|&block| self.replicas.of(block).len());
 
-        let copies_before = self.counts.copies_ordered;
+        // Without a quorum, it may be a name server that has been replaced.
+        let (copies_before, may_delete) =
+            (self.counts.copies_ordered, self.require_quorum().is_ok());
         for (server, order) in
             round.into_iter().flat_map(|block| self.orders_for(block)).collect::<Vec<_>>()
         {
@@ -94,7 +96,7 @@ impl State {
                 Order::Delete(_) => 128 << 10,
             };
             let backlog = backlogs.entry(server).or_default();
-            if *backlog >= BACKLOG {
+            if *backlog >= BACKLOG || !(may_delete || matches!(order, Order::Copy(_))) {
                 continue;
             }
             *backlog += cost;
@@ -111,7 +113,7 @@ impl State {
     fn orders_for(&mut self, block: BlockId) -> Vec<(Id, Order)> {
         let len = match self.namespace.need(block) {
             Need::Replicas { len, .. } => len,
-            Need::Unknown => return Vec::new(),
+            Need::Pending | Need::Unknown => return Vec::new(),
             Need::Nothing => {
                 let holders = self.replicas.of(block).iter();
                 return holders.map(|replica| (replica.server, Order::Delete(block))).collect();

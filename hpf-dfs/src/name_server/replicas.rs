@@ -91,6 +91,14 @@ impl State {
         !is_settled
     }
 
+    /// Looks at every block again, as another namespace needs.
+    pub(super) fn review_all(&mut self) {
+        self.replicas.unsettled = self.namespace.all_blocks().collect();
+        for block in self.replicas.by_block.keys().copied().collect::<Vec<_>>() {
+            self.review(block);
+        }
+    }
+
     pub(super) fn tally(&self, block: BlockId) -> Option<Tally> {
         let Need::Replicas { count, .. } = self.namespace.need(block) else { return None };
         let replicas = self.replicas.of(block);
@@ -102,12 +110,25 @@ impl State {
         self.replicas.unsettled.iter().filter_map(|&block| self.tally(block))
     }
 
+    pub(super) fn is_fully_replicated(&self) -> bool {
+        self.tallies().all(|tally| tally.sound >= tally.wanted)
+    }
+
+    /// The blocks that data servers have, of files that the namespace has never heard of.
+    pub(super) fn unknown_blocks(&self) -> impl Iterator<Item = BlockId> {
+        self.replicas.unsettled.iter().copied().filter(|&block| {
+            self.namespace.need(block) == Need::Unknown && !self.replicas.of(block).is_empty()
+        })
+    }
+
     pub(super) fn health(&self) -> Health {
-        self.tallies().fold(Health::default(), |sum, Tally { wanted, sound, damaged }| Health {
-            under_replicated: sum.under_replicated + u64::from(sound < wanted),
+        let start = Health { unknown: self.unknown_blocks().count() as u64, ..Health::default() };
+        self.tallies().fold(start, |sum, Tally { wanted, sound, damaged }| Health {
+            under_replicated: sum.under_replicated + u64::from((1..wanted).contains(&sound)),
             missing: sum.missing + u64::from(sound == 0),
             over_replicated: sum.over_replicated + u64::from(sound > wanted),
             damaged: sum.damaged + u64::from(damaged > 0),
+            ..sum
         })
     }
 

@@ -1,10 +1,15 @@
 //! Safe mode, in which files can be read but nothing is changed, copied or deleted.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::State;
+use super::members::Member;
+use super::quorum::Follower;
 use crate::error::Retry;
-use crate::{Error, ErrorKind, Id, Result, SafeMode};
+use crate::{Error, ErrorKind, Health, Id, Result, SafeMode};
+
+/// For this long after a start, a data server that has not called is likelier slow than down.
+const SETTLING: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Mode {
@@ -13,30 +18,16 @@ pub(super) enum Mode {
     Off,
 }
 
-/// Signs that the name server was started on the wrong folder, or on an old or cut copy of its own.
-#[derive(Default)]
-pub(super) struct FolderSuspicions {
-    /// The cluster of the first data server that was turned away.
-    other_cluster: Option<Id>,
-    /// A record that a data server has heard of, and that the log lacks.
-    lost_record: Option<u64>,
-}
-
 impl State {
-    pub(super) fn note_other_cluster(&mut self, cluster: Id) {
-        if self.suspicions.other_cluster.is_none() {
-            self.suspicions.other_cluster = Some(cluster);
-            self.log.warn(format_args!("a data server of another cluster, {cluster}, has called"));
-        }
+    pub(super) fn is_settling(&self) -> bool {
+        self.started.elapsed() < SETTLING
     }
 
-    pub(super) fn note_last_record(&mut self, record: u64) {
-        let own = self.namespace.sequence;
-        if record > self.suspicions.lost_record.unwrap_or(0).max(own) {
-            self.suspicions.lost_record = Some(record);
-            self.log.warn(format_args!(
-                "changes are lost: the log ends at record {own}, and once reached {record}"
-            ));
+    /// A data server that was turned away is a sign that the name server has the wrong folder.
+    pub(super) fn note_other_cluster(&mut self, cluster: Id) {
+        if self.other_cluster.is_none() {
+            self.other_cluster = Some(cluster);
+            self.log.warn(format_args!("a data server of another cluster, {cluster}, has called"));
         }
     }
 
@@ -52,42 +43,100 @@ impl State {
         self.members.values().filter(|member| member.is_ready()).count()
     }
 
-    fn waiting_for(&self) -> String {
-        if let Some(record) = self.suspicions.lost_record {
+    pub(super) fn waiting_for(&self) -> String {
+        if self.is_blank() {
+            return "a data server with a copy of the log; start them with this name server as \
+                    their --server"
+                .into();
+        }
+        if let Some(record) = self.lost_record() {
             return format!(
-                "a decision: the log ends at record {}, and once reached {record}; restart the \
-                 name server on a newer folder, or switch safe mode off, which deletes the blocks \
-                 of the files written since",
+                "a newer folder: the log ends at record {}, and once reached {record}",
                 self.namespace.sequence
             );
         }
-        let (reported, wanted) = (self.reported(), self.options.replication);
-        if reported < wanted.into() {
-            let suspicion = self.suspicions.other_cluster.map_or_else(String::new, |other| {
-                format!("; some are of another cluster, {other}, so check the name server's --dir")
+        let (reported, absent) = (self.reported(), self.absent_servers());
+        let (known, least) = (self.servers().len(), usize::from(self.options.replication));
+        let lost = if reported > 0 { self.lost_files_clause() } else { String::new() };
+        if reported < least || (!self.quorum.is_leading && reported < known) {
+            let suspicion = self.other_cluster.map_or_else(String::new, |other| {
+                format!(
+                    "; some are of another cluster, {other}, so check the name server's --dir, or \
+                     start it with --recover"
+                )
             });
-            return format!("data servers: {reported} of {wanted} have reported{suspicion}");
+            let wanted = known.max(least);
+            return format!(
+                "data servers: {reported} of {wanted} have reported{absent}{lost}{suspicion}"
+            );
         }
-        let (short, all) = (self.health().under_replicated, self.namespace.blocks);
-        format!("replicas: {short} of {all} blocks are under-replicated")
+        if !self.quorum.is_leading {
+            return format!("the data servers' copies of the log{}", self.absent_followers());
+        }
+        let (Health { under_replicated, missing, .. }, all) =
+            (self.health(), self.namespace.blocks);
+        format!(
+            "replicas: {under_replicated} of {all} blocks are under-replicated, and {missing} \
+             lost{absent}{lost}"
+        )
     }
 
     pub(super) fn leave_safe_mode_if_ready(&mut self) {
-        if self.mode == Mode::Starting
-            && self.suspicions.lost_record.is_none()
-            && self.reported() >= self.options.replication.into()
-            && !self.tallies().any(|tally| tally.sound < tally.wanted)
-        {
+        if self.mode != Mode::Starting || !self.quorum.is_leading {
+            return;
+        }
+        if self.reported() >= self.options.replication.into() && self.is_fully_replicated() {
             self.switch(Mode::Off, "off: every block has its replicas");
+        } else if (self.had_roster || !self.is_settling())
+            && self.missing_servers().next().is_none()
+            && self.members.values().all(Member::is_ready)
+            && self.tallies().all(|tally| tally.sound > 0)
+        {
+            self.switch(Mode::Off, "off: every data server has reported, and no block is lost");
         }
     }
 
-    pub(crate) fn switch_safe_mode(&mut self, on: bool) {
+    /// Switching it off takes enough data servers to know that the log is whole, or else `force`.
+    pub(crate) fn switch_safe_mode(&mut self, on: bool, force: bool) -> Result<()> {
         if on {
             self.switch(Mode::On, "on, by hand");
-        } else {
-            self.switch(Mode::Off, "off, by hand");
+            return Ok(());
         }
+        let is_enough = if self.quorum.is_leading {
+            !force || self.could_commit(Follower::is_present)
+        } else {
+            self.could_lead(Follower::is_present)
+        };
+        if !is_enough {
+            self.overrule(force)?;
+        }
+        self.switch(Mode::Off, "off, by hand");
+        Ok(())
+    }
+
+    /// Goes on without the data servers that are missing, if that was asked and can be done.
+    fn overrule(&mut self, force: bool) -> Result<()> {
+        let (copies, (present, _)) = (self.copies(), self.count(Follower::is_present));
+        let (why, hint) = if self.is_blank() {
+            ("no data server has brought a copy of the log".into(), "start the data servers")
+        } else if present < copies.into() {
+            let why =
+                format!("only {present} of the {copies} data servers that log a change are up");
+            (why, "start more data servers, or lower --replication")
+        } else if !force {
+            (
+                "this name server may lack changes, and cannot tell".into(),
+                "start the missing servers; if they are gone for good, run `hpf dfs safemode off \
+                 --force`",
+            )
+        } else {
+            self.log.warn(format_args!("going on by force{}", self.absent_followers()));
+            self.quorum.is_forced = true;
+            return Ok(());
+        };
+        let message = format!("safe mode cannot end: {why}{}", self.absent_followers());
+        let retry = if self.is_settling() { Retry::Soon } else { Retry::Never };
+        Err(Error::new(ErrorKind::SafeMode, message).with_hint(hint).with_retry(retry))
     }
 
     fn switch(&mut self, mode: Mode, why: &str) {
@@ -99,15 +148,31 @@ impl State {
     }
 
     pub(super) fn refuse_in_safe_mode(&self) -> Result<()> {
-        let (retry, hint) = match self.mode {
+        let (retry, why, hint) = match self.mode {
             Mode::Off => return Ok(()),
-            Mode::On => (Retry::Never, "`hpf dfs safemode off` ends it"),
+            Mode::On => (Retry::Never, String::new(), "`hpf dfs safemode off` ends it"),
             Mode::Starting => (
                 Retry::OnceStarted,
-                "`hpf dfs safemode` says why, and `hpf dfs waitsafemode` waits",
+                format!(", waiting for {}", self.last_waited_for),
+                "`hpf dfs waitsafemode` waits until it ends",
             ),
         };
-        let error = Error::new(ErrorKind::SafeMode, "the name server is in safe mode");
+        let error =
+            Error::new(ErrorKind::SafeMode, format!("the name server is in safe mode{why}"));
         Err(error.with_hint(hint).with_retry(retry))
+    }
+
+    /// Holds back a read while the data servers may yet show that the namespace is out of date.
+    pub(crate) fn refuse_if_behind(&self) -> Result<()> {
+        let is_empty =
+            self.is_blank() || (self.namespace.sequence == 0 && self.other_cluster.is_some());
+        if self.quorum.is_leading
+            || !(self.is_settling() || is_empty || self.newer_copy().is_some())
+        {
+            return Ok(());
+        }
+        let message = "the name server has yet to compare its log with the data servers'";
+        let error = Error::new(ErrorKind::Unavailable, message);
+        Err(error.with_hint("`hpf dfs safemode` says what it waits for").with_retry(Retry::Soon))
     }
 }

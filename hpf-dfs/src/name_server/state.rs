@@ -4,10 +4,12 @@ use std::collections::{BTreeMap, HashMap};
 use std::time::Instant;
 
 use super::NameServerOptions;
+use super::feed::Feed;
 use super::members::Member;
+use super::quorum::Quorum;
 use super::repair::Repairs;
 use super::replicas::Replicas;
-use super::safe_mode::{FolderSuspicions, Mode};
+use super::safe_mode::Mode;
 use crate::edit::{Edit, Outcome};
 use crate::error::Retry;
 use crate::protocol::Change;
@@ -18,15 +20,25 @@ use crate::{BlockId, Error, ErrorKind, Id, Metrics, Result};
 /// Files that may be open for writing at once.
 const MAX_OPEN_WRITES: usize = 100_000;
 
+/// Files in one record that discards them.
+pub(super) const MAX_DISCARDED: usize = 10_000;
+
 pub(crate) struct State {
     pub(super) options: NameServerOptions,
     pub(crate) log: Log,
     pub(super) namespace: Namespace,
+    pub(super) feed: Feed,
+    pub(super) quorum: Quorum,
     pub(super) members: BTreeMap<Id, Member>,
     pub(super) replicas: Replicas,
     pub(super) repairs: Repairs,
     pub(super) mode: Mode,
-    pub(super) suspicions: FolderSuspicions,
+    /// What safe mode waited for at the last tick. Finding out is too slow for each refusal.
+    pub(super) last_waited_for: String,
+    /// Whether the log named its data servers before this term, as a new or migrated one does not.
+    pub(super) had_roster: bool,
+    /// The cluster of the first data server that was turned away.
+    pub(super) other_cluster: Option<Id>,
     /// When the writer of each open write was last heard from.
     pub(super) leases: HashMap<Id, Instant>,
     pub(super) started: Instant,
@@ -42,7 +54,12 @@ pub(super) struct Counts {
 }
 
 impl State {
-    pub(super) fn new(namespace: Namespace, options: NameServerOptions, log: Log) -> Self {
+    pub(super) fn new(
+        namespace: Namespace,
+        feed: Feed,
+        options: NameServerOptions,
+        log: Log,
+    ) -> Self {
         let started = Instant::now();
         Self {
             replicas: Replicas::none_of(namespace.all_blocks()),
@@ -50,7 +67,11 @@ impl State {
             members: BTreeMap::new(),
             repairs: Repairs::default(),
             mode: Mode::Starting,
-            suspicions: FolderSuspicions::default(),
+            last_waited_for: "data servers".into(),
+            had_roster: false,
+            other_cluster: None,
+            quorum: Quorum::default(),
+            feed,
             counts: Counts::default(),
             rng: fastrand::Rng::new(),
             options,
@@ -60,10 +81,26 @@ impl State {
         }
     }
 
+    /// Goes on with a newer namespace, which a data server had.
+    pub(super) fn adopt(&mut self, namespace: Namespace, feed: Feed) {
+        if namespace.cluster != self.namespace.cluster {
+            // Those of this cluster ask again in a moment.
+            self.quorum.followers.retain(|_, follower| !follower.has_joined);
+        }
+        self.leases = namespace.writes.iter().map(|&file| (file, Instant::now())).collect();
+        (self.namespace, self.feed) = (namespace, feed);
+        self.review_all();
+    }
+
     /// Refuses a change for reasons that replaying the log could not know.
     pub(super) fn admit(&self, change: &Change) -> Result<()> {
         self.refuse_in_safe_mode()?;
+        self.require_quorum()?;
         match &change.edit {
+            Edit::Enlist { .. } => Err(Error::invalid("only the name server makes that change")),
+            Edit::Discard { files } if files.len() > MAX_DISCARDED => {
+                Err(Error::invalid("it has too many files"))
+            }
             Edit::Begin { .. } if self.leases.len() >= MAX_OPEN_WRITES => {
                 let message = format!("{MAX_OPEN_WRITES} files are being written already");
                 Err(Error::new(ErrorKind::Unavailable, message).with_retry(Retry::Soon))
@@ -88,7 +125,7 @@ impl State {
         }
     }
 
-    /// A file that could never have its replicas would keep the next start in safe mode.
+    /// Refuses a file that could never have its replicas.
     pub(super) fn check_replication(&self, replication: u8) -> Result<()> {
         let servers = self.members.len();
         if usize::from(replication) <= servers.max(self.options.replication.into()) {
@@ -104,7 +141,7 @@ impl State {
     pub(super) fn apply(&mut self, record: &Record, holders: &[Vec<Id>]) -> Outcome {
         let is_a_retry = self.namespace.outcome_of(record.request).is_some();
         let outcome = self.namespace.apply(record, &mut self.replicas.unsettled);
-        self.counts.changes += 1;
+        self.counts.changes += u64::from(!matches!(record.edit, Edit::Enlist { .. }));
         match record.edit {
             _ if is_a_retry => {}
             Edit::Begin { .. } if outcome == Outcome::Done => {
@@ -131,15 +168,23 @@ impl State {
         // While this server stood still, nobody could have been heard.
         let (now, stall) = (Instant::now(), due.elapsed());
         let members = self.members.values_mut().map(|member| &mut member.heard);
-        for heard in members.chain(self.leases.values_mut()) {
+        let followers = self.quorum.followers.values_mut().map(|follower| &mut follower.heard);
+        for heard in members.chain(followers).chain(self.leases.values_mut()) {
             *heard = now.min(*heard + stall);
         }
         self.bury_the_silent();
         self.leave_safe_mode_if_ready();
-        if self.mode != Mode::Off {
+        if self.mode == Mode::Starting {
+            self.last_waited_for = self.waiting_for();
+        }
+        // Until it leads, its log may have removals that were never acknowledged.
+        if self.mode != Mode::Off || !self.quorum.is_leading {
             return Vec::new();
         }
         self.plan_repairs();
+        if self.require_quorum().is_err() {
+            return Vec::new();
+        }
         let mut expired = Vec::new();
         for (&file, heard) in &mut self.leases {
             if heard.elapsed() > self.options.lease {
@@ -152,8 +197,7 @@ impl State {
     }
 
     pub(crate) fn metrics(&self) -> Metrics {
-        let mut servers: Vec<_> = self.members.values().map(Member::status).collect();
-        servers.sort_by_key(|status| status.server.address);
+        let (servers, (lost_files, lost_paths)) = (self.servers(), self.lost_files());
         let alive = || servers.iter().filter(|server| server.alive);
         Metrics {
             version: env!("CARGO_PKG_VERSION").into(),
@@ -167,6 +211,8 @@ impl State {
             bytes: self.namespace.bytes,
             blocks: self.namespace.blocks,
             health: self.health(),
+            lost_files,
+            lost_paths,
             capacity: alive().fold(0, |sum, server| sum.saturating_add(server.capacity)),
             used: alive().fold(0, |sum, server| sum.saturating_add(server.used)),
             changes: self.counts.changes,

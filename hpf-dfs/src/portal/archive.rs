@@ -5,7 +5,7 @@ use hpf_format::{Archive, Kind, Metadata, Node, Reader};
 use maud::{Markup, html};
 
 use super::page::{self, ROWS, Row, facts, listing, number, size, trail};
-use super::place::{Place, link};
+use super::place::{Place, just_before, link};
 use super::unreadable;
 use crate::{Client, Result};
 
@@ -40,7 +40,7 @@ fn inside(reader: &Reader, place: &Place) -> hpf_format::Result<Markup> {
                 ]))
             }
         }
-        (listing(&rows, next))
+        (listing(&rows, place, &link("archive", place.path.as_str(), &[("entry", name)]), next))
     })
 }
 
@@ -50,7 +50,9 @@ fn rows(
     place: &Place,
     folder: &[u8],
 ) -> hpf_format::Result<(Vec<Row>, Option<String>)> {
-    let children = reader.tree().children(folder, place.after.as_deref().unwrap_or_default())?;
+    let jump = place.from.as_deref().map(|name| just_before(name).into_bytes());
+    let after = jump.as_deref().or(place.after.as_deref()).unwrap_or_default();
+    let children = reader.tree().children(folder, after)?;
     let mut children = children.filter(|child| !child.as_ref().is_ok_and(Node::is_shadowed));
     let path = place.path.as_str();
     let row = |child: Node| Row {

@@ -2,11 +2,12 @@
 
 use maud::{Markup, html};
 
+use super::archive;
 use super::page::{self, ROWS, Row, facts, listing, number, size, trail};
-use super::place::{Place, link};
+use super::place::{Place, just_before, link};
 use crate::path::DfsPath;
 use crate::protocol::List;
-use crate::{BlockStatus, Client, Entry, Result};
+use crate::{BlockStatus, Client, Entry, ErrorKind, Result};
 
 pub(super) fn render(client: &Client, place: &Place) -> Result<Markup> {
     match client.stat(place.path.as_str())?.layout {
@@ -15,8 +16,10 @@ pub(super) fn render(client: &Client, place: &Place) -> Result<Markup> {
     }
 }
 
-fn folder(client: &Client, Place { path, after, .. }: &Place) -> Result<Markup> {
+fn folder(client: &Client, place: &Place) -> Result<Markup> {
+    let Place { path, after, from, .. } = place;
     let after = after.as_deref().map(|after| String::from_utf8_lossy(after).into_owned());
+    let after = from.as_deref().map(|name| path.as_folder() + &just_before(name)).or(after);
     let entries = client.call(&List { path: path.clone(), recursive: false, after })?.entries;
     let next = entries.get(ROWS).map(|_| entries[ROWS - 1].path.as_bytes());
     let next = next.map(|last| link("files", path.as_str(), &[("after", last)]));
@@ -27,7 +30,10 @@ fn folder(client: &Client, Place { path, after, .. }: &Place) -> Result<Markup> 
         size: entry.layout.map(|_| entry.size),
         modified: Some(entry.modified()),
     };
-    let is_an_archive = client.stat(&format!("{path}/manifests")).is_ok_and(|it| it.is_folder());
+    // One that fails to open for damage is offered too, since its page then says what is wrong.
+    let is_an_archive = client.stat(&format!("{path}/manifests")).is_ok_and(|it| it.is_folder())
+        && !archive::open(client, place).is_err_and(|error| error.kind() == ErrorKind::NotFound);
+    let rows: Vec<_> = entries.iter().take(ROWS).map(row).collect();
     Ok(html! {
         div.heading {
             (trail(path, None))
@@ -35,7 +41,7 @@ fn folder(client: &Client, Place { path, after, .. }: &Place) -> Result<Markup> 
                 a.button #look-inside href=(link("archive", path.as_str(), &[])) { "Look inside this archive" }
             }
         }
-        (listing(&entries.iter().take(ROWS).map(row).collect::<Vec<_>>(), next))
+        (listing(&rows, place, &link("files", path.as_str(), &[]), next))
     })
 }
 
@@ -85,7 +91,7 @@ fn block_row(block: &BlockStatus) -> Markup {
             td.wide {
                 @for server in &block.servers { code.chip { (server.address) } " " }
                 @for server in &block.damaged { code.chip.bad { (server.address) " damaged" } " " }
-                @if block.servers.is_empty() { span.state.bad { "missing" } }
+                @if block.servers.is_empty() { span.state.bad { "lost" } }
             }
         }
     }

@@ -9,7 +9,7 @@ use super::place::Place;
 use crate::name_server::State;
 use crate::server::Level;
 use crate::util::lock;
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Presence, Result};
 
 pub(super) fn render(state: &Mutex<State>, place: &Place) -> Result<Markup> {
     let (servers, lines) = {
@@ -23,7 +23,7 @@ pub(super) fn render(state: &Mutex<State>, place: &Place) -> Result<Markup> {
         h1 { "Logs" }
         nav.pills {
             a href="/logs" aria-current=[current(None)] { "Name server" }
-            @for status in servers {
+            @for status in servers.iter().filter(|status| status.presence != Presence::Missing) {
                 a href={ "/logs?server=" (status.server.id) } aria-current=[current(Some(status.server.id))] {
                     (status.server.address)
                 }

@@ -15,7 +15,8 @@ use std::sync::{Arc, Mutex};
 
 use axum::Router;
 use axum::extract::{RawQuery, State as With};
-use axum::http::header::CONTENT_TYPE;
+use axum::http::StatusCode;
+use axum::http::header::{CONTENT_SECURITY_POLICY, CONTENT_TYPE};
 use axum::response::{IntoResponse, Redirect, Response};
 use axum::routing::{MethodRouter, get, post};
 use maud::Markup;
@@ -28,13 +29,17 @@ use crate::server::blocking;
 use crate::util::lock;
 use crate::{Client, Error, ErrorKind, Result};
 
-/// Pages and downloads that are in the making at once, each on a thread.
+/// Pages that read files, and downloads, that may each be in the making at once, each on a thread.
 const MAX_VISITS: usize = 32;
+
+const HTML: &str = "text/html; charset=utf-8";
+const STYLE: &str = include_str!("style.css");
 
 struct Portal {
     state: Arc<Mutex<State>>,
     client: Client,
-    visits: Arc<Semaphore>,
+    pages: Arc<Semaphore>,
+    downloads: Arc<Semaphore>,
 }
 
 pub(crate) fn routes(state: Arc<Mutex<State>>, client: Client) -> Router {
@@ -42,42 +47,73 @@ pub(crate) fn routes(state: Arc<Mutex<State>>, client: Client) -> Router {
         |kind: &'static str, text: &'static str| get(async move || ([(CONTENT_TYPE, kind)], text));
     let switch = |on: bool| {
         post(move |With(portal): With<Arc<Portal>>| async move {
-            lock(&portal.state).switch_safe_mode(on);
-            Redirect::to("/")
+            let switched = lock(&portal.state).switch_safe_mode(on, false);
+            switched
+                .map(|()| Redirect::to("/"))
+                .map_err(|error| portal.respond(Tab::Overview, Err(error)))
         })
     };
+    let dead_end = |status: StatusCode, why: &'static str| {
+        move |With(portal): With<Arc<Portal>>| async move {
+            let error =
+                Error::invalid(why).with_hint("the links above lead to those that there are");
+            (status, portal.respond(Tab::Overview, Err(error)))
+        }
+    };
+    let visits = || Semaphore::new(MAX_VISITS).into();
     Router::new()
         .route(
             "/",
             view(Tab::Overview, |portal, _| Ok(overview::render(&lock(&portal.state).metrics()))),
         )
-        .route("/files", view(Tab::Files, |portal, place| files::render(&portal.client, place)))
-        .route("/archive", view(Tab::Files, |portal, place| archive::render(&portal.client, place)))
+        .route("/files", browse(files::render))
+        .route("/archive", browse(archive::render))
         .route("/logs", view(Tab::Logs, |portal, place| logs::render(&portal.state, place)))
         .route("/download", get(download::serve))
         .route("/safe-mode/on", switch(true))
         .route("/safe-mode/off", switch(false))
-        .route("/style.css", asset("text/css", include_str!("style.css")))
+        .route("/style.css", asset("text/css", STYLE))
         .route("/icon.svg", asset("image/svg+xml", include_str!("icon.svg")))
-        .with_state(Arc::new(Portal { state, client, visits: Semaphore::new(MAX_VISITS).into() }))
+        .fallback(dead_end(StatusCode::NOT_FOUND, "there is no page at this address"))
+        .method_not_allowed_fallback(dead_end(
+            StatusCode::METHOD_NOT_ALLOWED,
+            "there is no such page to open",
+        ))
+        .with_state(Arc::new(Portal { state, client, pages: visits(), downloads: visits() }))
 }
 
-fn view(tab: Tab, render: fn(&Portal, &Place) -> Result<Markup>) -> MethodRouter<Arc<Portal>> {
+/// The page for a visitor who is not let in, and so cannot fetch the style sheet either.
+pub(crate) fn refusal(error: &Error) -> Response {
+    let policy = "default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'none'";
+    let headers = [(CONTENT_TYPE, HTML), (CONTENT_SECURITY_POLICY, policy)];
+    (error.status(), headers, page::refusal(error, STYLE).into_string()).into_response()
+}
+
+/// A page that reads files, and so may wait for data servers.
+fn browse(render: fn(&Client, &Place) -> Result<Markup>) -> MethodRouter<Arc<Portal>> {
+    view(Tab::Files, move |portal, place| {
+        let _permit = portal.admit(&portal.pages, "pages")?;
+        render(&portal.client, place)
+    })
+}
+
+fn view(
+    tab: Tab,
+    render: impl Fn(&Portal, &Place) -> Result<Markup> + Copy + Send + Sync + 'static,
+) -> MethodRouter<Arc<Portal>> {
     get(move |With(portal): With<Arc<Portal>>, RawQuery(query): RawQuery| async move {
         let visitor = portal.clone();
-        let content = blocking(move || {
-            let _visit = visitor.admit()?;
-            render(&visitor, &Place::parse(query.as_deref())?)
-        });
-        let content = content.await;
+        let content = blocking(move || render(&visitor, &Place::parse(query.as_deref())?)).await;
         portal.respond(tab, content)
     })
 }
 
 impl Portal {
-    fn admit(&self) -> Result<OwnedSemaphorePermit> {
-        self.visits.clone().try_acquire_owned().map_err(|_| {
-            Error::new(ErrorKind::Unavailable, "the portal is busy with other pages and downloads")
+    /// Lets in a visitor who is to read files, unless that would mean a long wait.
+    fn admit(&self, visits: &Arc<Semaphore>, kind: &str) -> Result<OwnedSemaphorePermit> {
+        lock(&self.state).refuse_if_behind()?;
+        visits.clone().try_acquire_owned().map_err(|_| {
+            Error::new(ErrorKind::Unavailable, format_args!("the portal is busy with other {kind}"))
                 .with_hint("try again in a moment")
         })
     }
@@ -86,7 +122,7 @@ impl Portal {
         let status = content.as_ref().err().map(Error::status).unwrap_or_default();
         let content = content.unwrap_or_else(|error| page::failure(&error));
         let html = page::frame(tab, &lock(&self.state).safe_mode(), &content).into_string();
-        (status, [(CONTENT_TYPE, "text/html; charset=utf-8")], html).into_response()
+        (status, [(CONTENT_TYPE, HTML)], html).into_response()
     }
 }
 

@@ -2,14 +2,16 @@
 
 use std::time::Duration;
 
+use hpf_format::name::escape;
 use maud::{Markup, html};
 
 use super::page::{facts, number, size};
-use crate::{DataServerStatus, Health, Metrics};
+use super::place::link;
+use crate::{DataServerStatus, Health, Metrics, Presence};
 
 pub(super) fn render(metrics: &Metrics) -> Markup {
-    let alive = metrics.servers.iter().filter(|server| server.alive).count();
-    let dead = metrics.servers.len() - alive;
+    let count = |presence| metrics.servers.iter().filter(|it| it.presence == presence).count();
+    let away = [Presence::Missing, Presence::Dead, Presence::Late].map(|it| (it, count(it)));
     let (tone, verdict) = verdict(metrics.health);
     let uptime = humantime::format_duration(Duration::from_secs(metrics.uptime_seconds));
     html! {
@@ -32,12 +34,16 @@ pub(super) fn render(metrics: &Metrics) -> Markup {
             }
             section.card.tile #alive {
                 h2 { "Data servers" }
-                p.big { (alive) " alive" }
-                p class={ "state " (if dead == 0 { "good" } else { "bad" }) } {
-                    @if dead == 0 { "none dead" } @else { (dead) " dead" }
+                p.big { (count(Presence::Alive)) " alive" }
+                @for (presence, count) in away.iter().filter(|(_, count)| *count > 0) {
+                    p class={ "state " (tone_of(*presence)) } { (count) " " (presence) }
+                }
+                @if !metrics.servers.is_empty() && count(Presence::Alive) == metrics.servers.len() {
+                    p.state.good { "all reporting" }
                 }
             }
         }
+        @if metrics.lost_files > 0 { (lost_files(metrics)) }
         section.card {
             h2 { "Data servers" }
             @if metrics.servers.is_empty() {
@@ -56,9 +62,10 @@ pub(super) fn render(metrics: &Metrics) -> Markup {
             h2 { "Blocks" }
             (facts([
                 ("Under-replicated", number(metrics.health.under_replicated)),
-                ("Missing", number(metrics.health.missing)),
+                ("Lost", number(metrics.health.missing)),
                 ("With a damaged replica", number(metrics.health.damaged)),
                 ("Over-replicated", number(metrics.health.over_replicated)),
+                ("Unknown, and kept", number(metrics.health.unknown)),
                 ("Copies ordered", number(metrics.copies_ordered)),
             ]))
         }
@@ -69,15 +76,41 @@ pub(super) fn render(metrics: &Metrics) -> Markup {
                 ("Running for", uptime.to_string()),
                 ("Block size", size(metrics.defaults.block_size)),
                 ("Replication", metrics.defaults.replication.to_string()),
+                ("Copies of its log", metrics.servers.iter().filter(|it| it.has_log).count().to_string()),
                 ("Files being written", number(metrics.open_writes)),
             ]))
         }
     }
 }
 
+fn lost_files(metrics: &Metrics) -> Markup {
+    let shown = metrics.lost_paths.len() as u64;
+    html! {
+        section.card #lost {
+            h2 {
+                "Files that have lost a block"
+                @if shown < metrics.lost_files { small { (shown) " of " (number(metrics.lost_files)) } }
+            }
+            table { tbody {
+                @for path in &metrics.lost_paths {
+                    tr { td.wide { a.name.file href=(link("files", path, &[])) { (escape(path.as_bytes())) } } }
+                }
+            } }
+        }
+    }
+}
+
+fn tone_of(presence: Presence) -> &'static str {
+    match presence {
+        Presence::Alive => "good",
+        Presence::Late => "warn",
+        Presence::Dead | Presence::Missing => "bad",
+    }
+}
+
 fn verdict(health: Health) -> (&'static str, String) {
     match health {
-        Health { missing: count @ 1.., .. } => ("bad", format!("{} missing", number(count))),
+        Health { missing: count @ 1.., .. } => ("bad", format!("{} lost", number(count))),
         Health { under_replicated: count @ 1.., .. } => {
             ("warn", format!("{} under-replicated", number(count)))
         }
@@ -91,21 +124,25 @@ fn server_row(status: &DataServerStatus) -> Markup {
     html! {
         tr.dead[!status.alive] {
             td { code { (status.server.address) } }
-            td { @if status.alive { span.state.good { "alive" } } @else { span.state.bad { "dead" } } }
-            td.wide {
-                div.usage {
-                    // The page's policy allows no inline style, so the width is an attribute.
-                    svg.bar.high[percent >= 85.0] aria-hidden="true" {
-                        rect width=(format!("{percent:.1}%")) height="100%" {}
+            td { span class={ "state " (tone_of(status.presence)) } { (status.presence) } }
+            @if status.presence == Presence::Missing {
+                td.wide colspan="6" { "It has not called since the name server started." }
+            } @else {
+                td.wide {
+                    div.usage {
+                        // The page's policy allows no inline style, so the width is an attribute.
+                        svg.bar.high[percent >= 85.0] aria-hidden="true" {
+                            rect width=(format!("{percent:.1}%")) height="100%" {}
+                        }
+                        span { (format!("{percent:.0}%")) }
                     }
-                    span { (format!("{percent:.0}%")) }
                 }
+                td.figure { (size(status.used)) }
+                td.figure { (size(status.capacity)) }
+                td.figure { (number(status.replicas)) }
+                td.figure.dim { (silent) " ago" }
+                td { a href={ "/logs?server=" (status.server.id) } { "Log" } }
             }
-            td.figure { (size(status.used)) }
-            td.figure { (size(status.capacity)) }
-            td.figure { (number(status.replicas)) }
-            td.figure.dim { (silent) " ago" }
-            td { a href={ "/logs?server=" (status.server.id) } { "Log" } }
         }
     }
 }

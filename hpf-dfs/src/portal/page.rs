@@ -5,9 +5,9 @@ use std::time::{Duration, SystemTime};
 
 use bytesize::ByteSize;
 use hpf_format::name::escape;
-use maud::{DOCTYPE, Markup, html};
+use maud::{DOCTYPE, Markup, PreEscaped, html};
 
-use super::place::link;
+use super::place::{Place, link};
 use crate::path::DfsPath;
 use crate::{Error, SafeMode};
 
@@ -67,6 +67,22 @@ pub(super) fn frame(tab: Tab, safe_mode: &SafeMode, content: &Markup) -> Markup 
                     (content)
                 }
             }
+        }
+    }
+}
+
+/// A whole page that shows nothing of the cluster, and fetches nothing.
+pub(super) fn refusal(error: &Error, style: &'static str) -> Markup {
+    html! {
+        (DOCTYPE)
+        html lang="en" {
+            head {
+                meta charset="utf-8";
+                meta name="viewport" content="width=device-width, initial-scale=1";
+                title { "Refused · hpf dfs" }
+                style { (PreEscaped(style)) }
+            }
+            body { main { a.brand href="/" { "hpf " span { "dfs" } } (failure(error)) } }
         }
     }
 }
@@ -135,8 +151,17 @@ pub(super) struct Row {
     pub(super) modified: Option<SystemTime>,
 }
 
-pub(super) fn listing(rows: &[Row], next: Option<String>) -> Markup {
+/// One page of the folder at the address `here`. A folder with more gets a way to jump to a name.
+pub(super) fn listing(rows: &[Row], place: &Place, here: &str, next: Option<String>) -> Markup {
+    let (page, query) = here.split_once('?').unwrap_or_default();
     html! {
+        @if next.is_some() || place.after.is_some() || place.from.is_some() {
+            form.jump action=(page) {
+                input type="hidden" name="on" value=(query);
+                input #from name="from" value=[&place.from] placeholder="A name, or its beginning" aria-label="Name";
+                button.button { "Jump" }
+            }
+        }
         section.card {
             @if rows.is_empty() {
                 p.empty { "Nothing is here." }

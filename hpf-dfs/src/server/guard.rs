@@ -37,7 +37,13 @@ pub(super) fn refusal(
 ) -> Option<Response> {
     let text = |name: &str| headers.get(name).map(|value| value.to_str().unwrap_or_default());
     let host = text("host").unwrap_or_default();
-    let denied = |why, hint| Error::new(ErrorKind::Denied, why).with_hint(hint);
+    let denied = |why, hint| {
+        let error = Error::new(ErrorKind::Denied, why).with_hint(hint);
+        if text("accept").is_some_and(|kinds| kinds.contains("text/html")) {
+            return crate::portal::refusal(&error);
+        }
+        error.into_response()
+    };
     match token {
         Some(token) if !text("authorization").is_some_and(|given| has_token(given, token)) => {
             let error = denied(
@@ -49,7 +55,7 @@ pub(super) fn refusal(
         }
         None if !is_loopback(host) => {
             let why = "a server with no token answers only to a loopback address";
-            return Some(denied(why, "call it 127.0.0.1 or localhost").into_response());
+            return Some(denied(why, "call it 127.0.0.1 or localhost"));
         }
         _ => {}
     }
@@ -58,7 +64,7 @@ pub(super) fn refusal(
     let is_own = text("origin").is_none_or(is_here)
         && text("sec-fetch-site").is_none_or(|site| site == "same-origin");
     (!method.is_safe() && !is_own)
-        .then(|| denied("the request comes from another site", "use the portal").into_response())
+        .then(|| denied("the request comes from another site", "use the portal"))
 }
 
 /// A program gives the token as a bearer's, and a browser as the password of any user.
@@ -89,7 +95,7 @@ pub(super) fn harden(headers: &mut HeaderMap) {
         ("cross-origin-resource-policy", "same-origin"),
         ("cache-control", "no-store"),
     ] {
-        headers.insert(name, HeaderValue::from_static(value));
+        headers.entry(name).or_insert(HeaderValue::from_static(value));
     }
 }
 

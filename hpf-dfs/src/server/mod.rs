@@ -1,6 +1,7 @@
 //! What the name server and the data server have in common: a locked folder, a guarded socket,
 //! a log, and threads of which any one's failure ends the server.
 
+pub(crate) mod following;
 mod guard;
 mod http;
 mod log;

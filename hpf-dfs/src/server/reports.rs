@@ -8,6 +8,7 @@ use std::net::SocketAddr;
 use serde::{Deserialize, Serialize};
 
 use super::Line;
+use crate::edit::Term;
 use crate::protocol::calls;
 use crate::{BlockId, BlockStatus, Id};
 
@@ -24,8 +25,8 @@ pub(crate) struct Register {
     pub(crate) cluster: Option<Id>,
     /// An unspecified IP stands for the one that the request came from.
     pub(crate) address: SocketAddr,
-    /// The last record of the name server's log that the server has heard of.
-    pub(crate) last_record: u64,
+    /// How often it reports, if not as the name server asks.
+    pub(crate) heartbeat_ms: Option<u64>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -68,8 +69,8 @@ pub(crate) struct Orders {
     pub(crate) new: Vec<Order>,
     /// Whether safe mode is on, which cancels the orders that have not been started.
     pub(crate) stop: bool,
-    /// The last record that the name server has made durable.
-    pub(crate) last_record: u64,
+    /// The name server's cluster and term. The orders of one that has none are ignored.
+    pub(crate) claim: Option<(Id, Term)>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -79,7 +80,7 @@ pub(crate) enum Order {
     Copy(BlockStatus),
     /// Delete your replica, once each of the block's `servers` has vouched for its own.
     Trim(BlockStatus),
-    /// Delete your replica of a block that no file has or will have.
+    /// Delete your replica of a block whose file is known to have gone.
     Delete(BlockId),
 }
 

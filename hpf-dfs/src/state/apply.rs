@@ -26,6 +26,8 @@ impl Namespace {
     /// Applies the next record, and gives `dropped` the blocks of the files that it removes.
     pub(crate) fn apply(&mut self, record: &Record, dropped: &mut impl Extend<BlockId>) -> Outcome {
         self.sequence += 1;
+        self.terms.note(self.sequence, record);
+        self.discarded.age();
         if let Some(earlier) = self.outcome_of(record.request) {
             return earlier;
         }
@@ -44,8 +46,9 @@ impl Namespace {
             }
             Edit::Finish { file, path, overwrite, layout, blocks } => {
                 require(self.writes.remove(file), Outcome::NoSuchWrite)?;
-                require(File::is_within_limits(*layout, blocks), Outcome::PastALimit)?;
-                self.check_free(path, *overwrite)?;
+                require(File::is_within_limits(*layout, blocks), Outcome::PastALimit)
+                    .and_then(|()| self.check_free(path, *overwrite))
+                    .inspect_err(|_| self.discarded.push(*file))?;
                 let (path, blocks) = (Arc::<str>::from(path.as_str()), blocks[..].into());
                 self.make_folders(&path, now);
                 if let Some(Node::File(old)) = self.nodes.insert(path.clone(), Node::File(*file)) {
@@ -53,7 +56,10 @@ impl Namespace {
                 }
                 self.add_file(*file, File { path, modified_ms: now, layout: *layout, blocks });
             }
-            Edit::Abandon { file } => require(self.writes.remove(file), Outcome::NoSuchWrite)?,
+            Edit::Abandon { file } => {
+                require(self.writes.remove(file), Outcome::NoSuchWrite)?;
+                self.discarded.push(*file);
+            }
             Edit::MakeFolder { path } => {
                 self.check_folders(&path.as_folder())?;
                 self.make_folders(&path.as_folder(), now);
@@ -65,6 +71,14 @@ impl Namespace {
                 for key in self.tree(&top).cloned().collect::<Vec<_>>() {
                     if let Some(Node::File(id)) = self.nodes.remove(&key) {
                         self.drop_file(id, dropped);
+                    }
+                }
+            }
+            Edit::Enlist { roster, .. } => self.roster.clone_from(roster),
+            Edit::Discard { files } => {
+                for &file in files {
+                    if self.file(file).is_none() && !self.writes.contains(&file) {
+                        self.discarded.push(file);
                     }
                 }
             }

@@ -1,32 +1,39 @@
-//! The name server's folder: one snapshot, and the logs of all records since.
+//! A folder with one snapshot and the logs of all records since: the name server's own, or a data
+//! server's copy of it.
 //!
 //! A kill at any moment loses nothing, because of the order of a checkpoint: the next log is made
 //! durable, then the snapshot is replaced, and only then are the older logs deleted.
 
-use std::fs::{self, File};
-use std::io::{self, Write};
+use std::fs::File;
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use super::{Namespace, Record, log, snapshot};
+use super::files::{
+    SNAPSHOT, damaged, exists, log_name, logs_in, read, remove, replace_file, sync_folder,
+};
+use super::snapshot::Head;
+use super::{Namespace, Position, Record, VERSION, log, snapshot, staging};
 use crate::{Error, ErrorKind, Id, Result};
-
-const SNAPSHOT: &str = "snapshot";
 
 pub(crate) struct StateFolder {
     folder: PathBuf,
     cluster: Id,
-    /// The newest log, and its path.
-    log: (File, PathBuf),
-    /// The number of the last record in it.
-    sequence: u64,
-    /// The records and bytes logged since the last checkpoint began.
-    pub(crate) logged: (u64, u64),
+    /// The newest log, and its name.
+    log: (File, String),
+    /// The last record in it.
+    pub(crate) position: Position,
+    /// The number of the last record in the snapshot, or in the one that is being written.
+    pub(crate) saved: u64,
+    /// The bytes logged since then.
+    pub(crate) logged: u64,
 }
 
-/// What a start found.
+/// What a name server's start found.
 pub(crate) struct Loaded {
     pub(crate) folder: StateFolder,
     pub(crate) namespace: Namespace,
+    /// The bytes of each record since the snapshot.
+    pub(crate) records: Vec<Box<[u8]>>,
     /// The bytes of a torn last record.
     pub(crate) dropped: usize,
 }
@@ -38,137 +45,197 @@ pub(crate) struct Checkpoint {
     bytes: Vec<u8>,
 }
 
-pub(crate) fn sync_folder(folder: &Path) -> Result<()> {
-    let synced = File::open(folder).and_then(|folder| folder.sync_all());
-    synced.map_err(|error| Error::io(folder, "sync it", error))
+/// Where the log that has the record after `saved` is among these.
+fn first_needed(logs: &[u64], saved: u64) -> Option<usize> {
+    logs.iter().rposition(|&first| first <= saved + 1)
 }
 
-/// Gives a file new contents, durably and all at once. Returns it, open at its end.
-pub(crate) fn replace_file(folder: &Path, name: &str, bytes: &[u8]) -> Result<File> {
-    let (draft, path) = (folder.join(format!("{name}.draft")), folder.join(name));
-    let write = || {
-        let mut file = File::create(&draft)?;
-        file.write_all(bytes)?;
-        file.sync_all()?;
-        fs::rename(&draft, &path).map(|()| file)
-    };
-    let file = write().map_err(|error| {
-        // On a full disk, the log needs the space more.
-        let _ = fs::remove_file(&draft);
-        Error::io(&path, "write it", error)
-    })?;
-    sync_folder(folder).map(|()| file)
-}
-
-fn log_name(first: u64) -> String {
-    format!("edits-{first:020}")
-}
-
-/// The number of each log's first record, in order.
-fn logs_in(folder: &Path) -> Result<Vec<u64>> {
-    let names = fs::read_dir(folder).and_then(Iterator::collect::<io::Result<Vec<_>>>);
-    let names = names.map_err(|error| Error::io(folder, "list it", error))?;
-    let first = |name: &str| name.strip_prefix("edits-").filter(|n| n.len() == 20)?.parse().ok();
-    let mut logs: Vec<_> = names.iter().filter_map(|e| first(e.file_name().to_str()?)).collect();
-    logs.sort_unstable();
-    Ok(logs)
-}
-
-fn damaged(path: &Path, what: &str) -> Error {
-    Error::new(ErrorKind::Damaged, format_args!("{} {what}", path.display())).with_hint(
-        "nothing was changed; restore the folder from a copy, or see \"Damaged state\" in docs/dfs.md",
-    )
-}
-
-fn read(path: &Path) -> Result<Vec<u8>> {
-    fs::read(path).map_err(|error| match error.kind() {
-        io::ErrorKind::NotFound => damaged(path, "is missing"),
-        _ => Error::io(path, "read it", error),
-    })
+/// Takes bytes that another server has sent for a snapshot.
+fn head_of(snapshot: &[u8]) -> Result<Head> {
+    let (head, _) = snapshot::split(snapshot)
+        .map_err(|what| Error::new(ErrorKind::Damaged, format_args!("the snapshot {what}")))?;
+    Ok(head)
 }
 
 impl StateFolder {
+    fn has_snapshot(folder: &Path) -> Result<bool> {
+        staging::resume(folder)?;
+        exists(&folder.join(SNAPSHOT))
+    }
+
     /// Loads the state in `folder`, or starts a new cluster if it has none.
     pub(crate) fn load(folder: &Path) -> Result<Loaded> {
         let path = folder.join(SNAPSHOT);
-        if !fs::exists(&path).map_err(|error| Error::io(&path, "read it", error))? {
-            Self::format(folder)?;
-        }
-        let mut namespace = snapshot::load(&read(&path)?).map_err(|what| damaged(&path, &what))?;
-        let (saved, mut bytes_logged) = (namespace.sequence, 0);
-        let mut later = logs_in(folder)?.into_iter().filter(|&first| first > saved + 1);
-        let (path, kept, dropped) = loop {
-            let path = folder.join(log_name(namespace.sequence + 1));
-            let bytes = read(&path)?;
-            let kept = log::replay(&bytes, &mut namespace).map_err(|what| damaged(&path, &what))?;
-            bytes_logged += kept as u64;
-            match later.next() {
-                None => break (path, kept, bytes.len() - kept),
-                Some(first) if first == namespace.sequence + 1 => {}
-                Some(first) => {
-                    let last = namespace.sequence;
-                    let what = format!("ends at record {last}, but the next log starts at {first}");
-                    return Err(damaged(&path, &what));
+        if !Self::has_snapshot(folder)? {
+            // Only a kill in `create` leaves a log without a snapshot.
+            for first in logs_in(folder)? {
+                if first != 1
+                    || read(&folder.join(log_name(first)))?.len() > log::empty(Id(0)).len()
+                {
+                    return Err(damaged(&path, "is missing"));
                 }
             }
+            Self::create(folder, &snapshot::save(&Namespace::new(Id::random()?)))?;
+        }
+        let (head, mut namespace) =
+            snapshot::load(&read(&path)?).map_err(|what| damaged(&path, &what))?;
+        let mut records = Vec::new();
+        let (mut folder, dropped) = Self::replay(folder, &head, |record, bytes| {
+            namespace.replay(record);
+            records.push(bytes.into());
+        })?;
+        // An older hpf then refuses the folder for its version, and not for its new records.
+        if head.version < VERSION {
+            folder.begin_checkpoint(namespace.sequence, snapshot::save(&namespace))?.finish()?;
+        }
+        Ok(Loaded { folder, namespace, records, dropped })
+    }
+
+    /// Checks the state in `folder`, if it has any, without building its namespace.
+    pub(crate) fn open(folder: &Path) -> Result<Option<Self>> {
+        if !Self::has_snapshot(folder)? {
+            return Ok(None);
+        }
+        let path = folder.join(SNAPSHOT);
+        let (head, _) = snapshot::split(&read(&path)?).map_err(|what| damaged(&path, &what))?;
+        Ok(Some(Self::replay(folder, &head, |_, _| {})?.0))
+    }
+
+    /// Starts a state in an empty folder.
+    pub(crate) fn create(folder: &Path, snapshot: &[u8]) -> Result<Self> {
+        let head = head_of(snapshot)?;
+        let (cluster, position) = (head.cluster, head.position());
+        let name = log_name(position.sequence + 1);
+        let log = (replace_file(folder, &name, &log::empty(cluster))?, name);
+        replace_file(folder, SNAPSHOT, snapshot)?;
+        let (folder, saved) = (folder.into(), position.sequence);
+        Ok(Self { folder, cluster, log, position, saved, logged: 0 })
+    }
+
+    /// Shows `visit` the records after the snapshot, and returns the bytes of a torn last one.
+    fn replay(
+        folder: &Path,
+        head: &Head,
+        mut visit: impl FnMut(&Record, &[u8]),
+    ) -> Result<(Self, usize)> {
+        let (cluster, mut position, mut logged) = (head.cluster, head.position(), 0);
+        let (saved, logs) = (position.sequence, logs_in(folder)?);
+        let needed = first_needed(&logs, saved).map_or(&[][..], |start| &logs[start..]);
+        let mut first = needed.first().copied().unwrap_or(saved + 1);
+        let mut later = needed.iter().skip(1);
+        let (name, kept, dropped) = loop {
+            let (name, mut next) = (log_name(first), first);
+            let path = folder.join(&name);
+            let bytes = read(&path)?;
+            let kept = log::read(&bytes, cluster, first, |sequence, record, bytes| {
+                next = sequence + 1;
+                if sequence > saved {
+                    position.advance(record);
+                    logged += bytes.len() as u64;
+                    visit(record, bytes);
+                }
+            });
+            let kept = kept.map_err(|what| damaged(&path, &what))?;
+            match later.next() {
+                None if next > saved => break (name, kept, bytes.len() - kept),
+                Some(&start) if start == next => first = start,
+                _ => return Err(damaged(&path, &format!("ends too early, before record {next}"))),
+            }
         };
-        // What the last run wrote but did not sync is about to be shown to clients.
+        // What the last run wrote but did not sync is about to be shown to others.
+        let path = folder.join(&name);
         let file = File::options().append(true).open(&path).and_then(|file| {
             file.set_len(kept as u64)?;
             file.sync_all().map(|()| file)
         });
-        let log = (file.map_err(|error| Error::io(&path, "write it", error))?, path);
+        let log = (file.map_err(|error| Error::io(&path, "write it", error))?, name);
         sync_folder(folder)?;
-        let Namespace { cluster, sequence, .. } = namespace;
-        let logged = (sequence - saved, bytes_logged);
-        let folder = Self { folder: folder.into(), cluster, log, sequence, logged };
-        Ok(Loaded { folder, namespace, dropped })
+        Ok((Self { folder: folder.into(), cluster, log, position, saved, logged }, dropped))
     }
 
-    fn format(folder: &Path) -> Result<()> {
-        let namespace = Namespace::new(Id::random()?);
-        let empty = log::empty(namespace.cluster);
-        // Only a kill in this very function leaves a log without a snapshot.
-        for first in logs_in(folder)? {
-            if first != 1 || read(&folder.join(log_name(first)))?.len() > empty.len() {
-                return Err(damaged(&folder.join(SNAPSHOT), "is missing"));
-            }
+    pub(crate) fn path(&self) -> &Path {
+        &self.folder
+    }
+
+    /// Logs records, and returns the bytes of each. They are durable only after a [`Self::sync`].
+    ///
+    /// After an error here or there, the folder must be loaded again.
+    pub(crate) fn append<'a>(
+        &mut self,
+        records: impl Iterator<Item = &'a Record>,
+    ) -> Result<Vec<Box<[u8]>>> {
+        let encode = |record| {
+            let mut bytes = Vec::new();
+            self.position.advance(record);
+            log::append(self.position.sequence, record, &mut bytes);
+            bytes.into()
+        };
+        let encoded: Vec<Box<[u8]>> = records.map(encode).collect();
+        self.write(&encoded.concat()).map(|()| encoded)
+    }
+
+    /// The same, for the bytes of the next records of another folder.
+    pub(crate) fn append_encoded(&mut self, bytes: &[u8]) -> Result<()> {
+        let mut end = self.position;
+        let read = log::read_records(bytes, 0, end.sequence + 1, |_, next, _| end.advance(next));
+        if read != Ok(bytes.len()) {
+            return Err(Error::new(ErrorKind::Damaged, "records of the log arrived damaged"));
         }
-        replace_file(folder, &log_name(1), &empty)?;
-        replace_file(folder, SNAPSHOT, &snapshot::save(&namespace)).map(drop)
+        self.position = end;
+        self.write(bytes)
     }
 
-    /// Logs records under one sync. After an error, the folder must be loaded again.
-    pub(crate) fn append<'a>(&mut self, records: impl Iterator<Item = &'a Record>) -> Result<()> {
-        let mut bytes = Vec::new();
-        for record in records {
-            self.sequence += 1;
-            self.logged.0 += 1;
-            log::append(self.sequence, record, &mut bytes);
-        }
-        self.logged.1 += bytes.len() as u64;
-        let (file, path) = &mut self.log;
-        let synced = file.write_all(&bytes).and_then(|()| file.sync_data());
-        synced.map_err(|error| Error::io(path, "write it", error))
+    fn write(&mut self, bytes: &[u8]) -> Result<()> {
+        self.logged += bytes.len() as u64;
+        let (file, name) = &mut self.log;
+        file.write_all(bytes).map_err(|error| Error::io(&self.folder.join(name), "write it", error))
     }
 
-    /// Starts a new log. `snapshot` must hold exactly the records logged so far.
-    pub(crate) fn begin_checkpoint(&mut self, snapshot: Vec<u8>) -> Result<Checkpoint> {
-        let name = log_name(self.sequence + 1);
-        let file = replace_file(&self.folder, &name, &log::empty(self.cluster))?;
-        (self.log, self.logged) = ((file, self.folder.join(name)), (0, 0));
-        Ok(Checkpoint { folder: self.folder.clone(), sequence: self.sequence, bytes: snapshot })
+    pub(crate) fn sync(&self) -> Result<()> {
+        let (file, name) = &self.log;
+        file.sync_data().map_err(|error| Error::io(&self.folder.join(name), "write it", error))
+    }
+
+    /// Starts a new log. `snapshot` must hold exactly the records up to `sequence`.
+    pub(crate) fn begin_checkpoint(
+        &mut self,
+        sequence: u64,
+        snapshot: Vec<u8>,
+    ) -> Result<Checkpoint> {
+        let name = log_name(self.position.sequence + 1);
+        self.log = (replace_file(&self.folder, &name, &log::empty(self.cluster))?, name);
+        (self.saved, self.logged) = (sequence, 0);
+        Ok(Checkpoint { folder: self.folder.clone(), sequence, bytes: snapshot })
+    }
+
+    /// Takes another folder's snapshot of records that this one has too.
+    pub(crate) fn replace_snapshot(&mut self, snapshot: Vec<u8>) -> Result<()> {
+        let sequence = head_of(&snapshot)?.position().sequence;
+        self.begin_checkpoint(sequence, snapshot)?.finish()
+    }
+
+    /// Keeps a copy in a subfolder, of a state that is about to be replaced and has records that
+    /// its successor lacks.
+    pub(crate) fn set_aside(&self) -> Result<PathBuf> {
+        let Position { term, sequence } = self.position;
+        staging::set_aside(&self.folder, &format!("set-aside-{}-{sequence}", term.start))
+    }
+
+    /// Moves a state that was made by [`staging::begin`] into `folder`, in place of its own.
+    pub(crate) fn install(&mut self, folder: &Path) -> Result<()> {
+        self.folder = folder.into();
+        staging::commit(folder)
     }
 }
 
 impl Checkpoint {
     /// Writes the snapshot and deletes the logs that it replaces, while new records are logged.
-    pub(crate) fn finish(self) -> Result<u64> {
+    pub(crate) fn finish(self) -> Result<()> {
         replace_file(&self.folder, SNAPSHOT, &self.bytes)?;
-        for first in logs_in(&self.folder)?.into_iter().filter(|&first| first <= self.sequence) {
-            let path = self.folder.join(log_name(first));
-            fs::remove_file(&path).map_err(|error| Error::io(&path, "delete it", error))?;
+        let logs = logs_in(&self.folder)?;
+        for &first in &logs[..first_needed(&logs, self.sequence).unwrap_or(0)] {
+            remove(&self.folder.join(log_name(first)))?;
         }
-        Ok(self.sequence)
+        Ok(())
     }
 }

@@ -85,15 +85,39 @@ impl Extend<BlockId> for Ignore {
     fn extend<T: IntoIterator<Item = BlockId>>(&mut self, _: T) {}
 }
 
-/// Applies a log's records, and returns its length without a torn last one.
+impl Namespace {
+    /// Applies the next record of a log that is being loaded.
+    pub(crate) fn replay(&mut self, record: &Record) {
+        self.apply(record, &mut Ignore);
+    }
+}
+
+/// Shows `visit` each record of a log that starts at `first`, with its number and its bytes, and
+/// returns the log's length without a torn last one.
 ///
 /// An error continues a sentence about the file.
-pub(crate) fn replay(bytes: &[u8], namespace: &mut Namespace) -> Result<usize, String> {
-    let mut rest = after_heading(MAGIC, bytes)?
-        .strip_prefix(&namespace.cluster.0.to_le_bytes())
+pub(crate) fn read(
+    bytes: &[u8],
+    cluster: Id,
+    first: u64,
+    visit: impl FnMut(u64, &Record, &[u8]),
+) -> Result<usize, String> {
+    let (_, rest) = after_heading(MAGIC, bytes)?;
+    let records = rest
+        .strip_prefix(&cluster.0.to_le_bytes())
         .ok_or("is damaged, or belongs to another cluster than the snapshot")?;
+    read_records(bytes, bytes.len() - records.len(), first, visit)
+}
+
+/// The same, for the records from `offset` on.
+pub(super) fn read_records(
+    bytes: &[u8],
+    mut offset: usize,
+    mut next: u64,
+    mut visit: impl FnMut(u64, &Record, &[u8]),
+) -> Result<usize, String> {
     loop {
-        let (offset, next) = (bytes.len() - rest.len(), namespace.sequence + 1);
+        let rest = &bytes[offset..];
         let damaged = |how: &str| format!("is damaged at byte {offset}: record {next} {how}");
         let sound = Header::parse(rest).and_then(|header| Some((header.payload(rest)?, header)));
         let Some((payload, header)) = sound else {
@@ -106,7 +130,7 @@ pub(crate) fn replay(bytes: &[u8], namespace: &mut Namespace) -> Result<usize, S
         let Ok((record, [])) = postcard::take_from_bytes(payload) else {
             return Err(damaged("is not an edit"));
         };
-        namespace.apply(&record, &mut Ignore);
-        rest = &rest[header.len..];
+        visit(next, &record, &rest[..header.len]);
+        (offset, next) = (offset + header.len, next + 1);
     }
 }

@@ -7,8 +7,10 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::Bound::{Excluded, Included, Unbounded};
 use std::sync::Arc;
 
+use super::discarded::Discarded;
 use super::outcomes::Outcomes;
-use crate::edit::Outcome;
+use super::{Position, Terms};
+use crate::edit::{Outcome, Roster};
 use crate::limits::{MAX_BLOCK_LEN, MAX_BLOCKS};
 use crate::path::DfsPath;
 use crate::{BlockId, Entry, Id, Layout};
@@ -18,11 +20,14 @@ pub(crate) struct Namespace {
     pub(crate) cluster: Id,
     /// The number of the last record applied; the first is 1.
     pub(crate) sequence: u64,
+    pub(crate) terms: Terms,
+    pub(crate) roster: Roster,
     pub(super) nodes: BTreeMap<Arc<str>, Node>,
     pub(super) files: HashMap<Id, File>,
     /// Files that are begun, and neither finished nor abandoned.
     pub(crate) writes: BTreeSet<Id>,
     pub(super) outcomes: Outcomes,
+    pub(super) discarded: Discarded,
     /// Totals over `files`.
     pub(crate) bytes: u64,
     pub(crate) blocks: u64,
@@ -47,6 +52,8 @@ pub(crate) struct File {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Need {
     /// Its file is still being written, so its replicas are left alone.
+    Pending,
+    /// Its file is not known to have existed, so this log may be the one at fault.
     Unknown,
     Replicas {
         count: usize,
@@ -81,13 +88,20 @@ impl Namespace {
         Self {
             cluster,
             sequence: 0,
+            terms: Terms::default(),
+            roster: Roster::default(),
             nodes: [("/".into(), Node::Folder { modified_ms: 0 })].into(),
             files: HashMap::new(),
             writes: BTreeSet::new(),
             outcomes: Outcomes::default(),
+            discarded: Discarded::default(),
             bytes: 0,
             blocks: 0,
         }
+    }
+
+    pub(crate) fn position(&self) -> Position {
+        Position { term: self.terms.last(), sequence: self.sequence }
     }
 
     pub(crate) fn file_count(&self) -> u64 {
@@ -119,8 +133,9 @@ impl Namespace {
             Some(file) => file.blocks.get(block.index as usize).map_or(Need::Nothing, |&len| {
                 Need::Replicas { count: file.layout.replication.into(), len }
             }),
-            None if self.writes.contains(&block.file) => Need::Unknown,
-            None => Need::Nothing,
+            None if self.writes.contains(&block.file) => Need::Pending,
+            None if self.discarded.has(block.file) => Need::Nothing,
+            None => Need::Unknown,
         }
     }
 
@@ -174,6 +189,7 @@ impl Namespace {
         if let Some(file) = self.files.remove(&id) {
             self.bytes = self.bytes.wrapping_sub(file.size());
             self.blocks -= file.blocks.len() as u64;
+            self.discarded.push(id);
             dropped.extend(file.block_ids(id));
         }
     }

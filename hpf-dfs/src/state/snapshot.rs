@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::namespace::{File, Namespace, Node};
 use super::outcomes::Outcomes;
-use super::{after_heading, encode, heading};
+use super::{Position, Terms, after_heading, encode, heading};
+use crate::edit::Roster;
 use crate::{Id, Layout, path};
 
 const MAGIC: [u8; 8] = *b"HPFDFSSN";
@@ -19,10 +20,25 @@ struct Item<'a> {
     file: Option<(Id, Layout, Cow<'a, [u32]>)>,
 }
 
+/// What a snapshot says first, which is all that it takes to follow the log from there.
+pub(crate) struct Head {
+    pub(crate) version: u32,
+    pub(crate) cluster: Id,
+    sequence: u64,
+    terms: Terms,
+}
+
+impl Head {
+    pub(crate) fn position(&self) -> Position {
+        Position { term: self.terms.last(), sequence: self.sequence }
+    }
+}
+
 pub(crate) fn save(namespace: &Namespace) -> Vec<u8> {
     let mut body = heading(MAGIC);
-    let Namespace { cluster, sequence, writes, outcomes, nodes, .. } = namespace;
-    encode(&(cluster, sequence, writes, outcomes.list(), nodes.len() as u64 - 1), &mut body);
+    let Namespace { cluster, sequence, terms, roster, writes, outcomes, nodes, .. } = namespace;
+    encode(&(cluster, sequence, terms, roster, namespace.discarded.list()), &mut body);
+    encode(&(writes, outcomes.list(), nodes.len() as u64 - 1), &mut body);
     for (path, node) in nodes.iter().skip(1) {
         let (modified_ms, file) = match *node {
             Node::Folder { modified_ms } => (modified_ms, None),
@@ -41,27 +57,53 @@ pub(crate) fn seal(mut body: Vec<u8>) -> Vec<u8> {
     body
 }
 
-/// An error continues a sentence about the file.
-pub(crate) fn load(bytes: &[u8]) -> Result<Namespace, String> {
-    let (body, _) = after_heading(MAGIC, bytes)?
+const MALFORMED: &str = "is damaged: it does not describe a tree of files";
+
+/// Checks a snapshot, and returns its head and the rest. An error continues a sentence about it.
+pub(crate) fn split(bytes: &[u8]) -> Result<(Head, &[u8]), String> {
+    let (version, sealed) = after_heading(MAGIC, bytes)?;
+    let (mut rest, _) = sealed
         .split_last_chunk()
         .filter(|(_, crc)| crc32fast::hash(&bytes[..bytes.len() - 4]).to_le_bytes() == **crc)
         .ok_or("is damaged: it fails its checksum")?;
-    parse(body).ok_or_else(|| "is damaged: it does not describe a tree of files".into())
+    let (cluster, sequence) =
+        take(&mut rest).filter(|&(_, last)| last < 1 << 62).ok_or(MALFORMED)?;
+    let terms = if version == 1 { Terms::default() } else { take(&mut rest).ok_or(MALFORMED)? };
+    Ok((Head { version, cluster, sequence, terms }, rest))
 }
 
-fn parse(body: &[u8]) -> Option<Namespace> {
-    let ((cluster, sequence, writes, outcomes, count), mut rest) =
-        postcard::take_from_bytes::<(_, _, _, _, u64)>(body).ok()?;
-    let outcomes = Outcomes::from_list(outcomes).filter(|_| sequence < 1 << 62)?;
-    let mut namespace = Namespace { sequence, writes, outcomes, ..Namespace::new(cluster) };
+/// An error continues a sentence about the file.
+pub(crate) fn load(bytes: &[u8]) -> Result<(Head, Namespace), String> {
+    let (head, rest) = split(bytes)?;
+    let namespace = parse(&head, rest).ok_or(MALFORMED)?;
+    Ok((head, namespace))
+}
+
+fn take<'a, T: Deserialize<'a>>(bytes: &mut &'a [u8]) -> Option<T> {
+    let (value, rest) = postcard::take_from_bytes(bytes).ok()?;
+    *bytes = rest;
+    Some(value)
+}
+
+fn parse(head: &Head, mut rest: &[u8]) -> Option<Namespace> {
+    let (roster, discarded): (Roster, Vec<Id>) =
+        if head.version == 1 { Default::default() } else { take(&mut rest)? };
+    let (writes, outcomes, count): (_, _, u64) = take(&mut rest)?;
+    let mut namespace = Namespace {
+        sequence: head.sequence,
+        terms: head.terms.clone(),
+        roster,
+        writes,
+        outcomes: Outcomes::from_list(outcomes)?,
+        discarded: discarded.into_iter().collect(),
+        ..Namespace::new(head.cluster)
+    };
     // No item is shorter than this, so a wrong count cannot ask for much.
     namespace.files.reserve((count as usize).min(rest.len() / 16));
     let mut nodes: Vec<_> = std::mem::take(&mut namespace.nodes).into_iter().collect();
     let mut open_folders = vec!["/"];
     for _ in 0..count {
-        let (item, after) = postcard::take_from_bytes::<Item<'_>>(rest).ok()?;
-        rest = after;
+        let item: Item<'_> = take(&mut rest)?;
         let name = if item.file.is_some() { item.path } else { item.path.strip_suffix('/')? };
         if name == "/" || path::flaw(name).is_some() || *item.path <= *nodes.last()?.0 {
             return None;

@@ -1,11 +1,12 @@
 use std::collections::BTreeMap;
 use std::fs;
 
+use super::namespace::Need;
 use super::outcomes::REMEMBERED;
-use super::{Namespace, Record, StateFolder, log, snapshot};
-use crate::edit::{Edit, Outcome};
+use super::{Namespace, Record, StateFolder, discarded, log, snapshot, staging};
+use crate::edit::{Edit, Outcome, Roster, Term};
 use crate::path::DfsPath;
-use crate::{ErrorKind, Id, Layout};
+use crate::{BlockId, ErrorKind, Id, Layout, Server};
 
 const CLUSTER: Id = Id(1);
 
@@ -29,8 +30,8 @@ fn log_of(records: u64) -> Vec<u8> {
 
 /// The number of records that a log has, unless it is refused.
 fn replayed(bytes: &[u8]) -> Option<u64> {
-    let mut namespace = Namespace::new(CLUSTER);
-    log::replay(bytes, &mut namespace).ok().map(|_| namespace.sequence)
+    let mut last = 0;
+    log::read(bytes, CLUSTER, 1, |sequence, _, _| last = sequence).ok().map(|_| last)
 }
 
 #[test]
@@ -58,10 +59,13 @@ fn the_example_in_the_spec_is_what_is_written() {
     let spec = fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../spec/dfs.md")).unwrap();
     let example = spec.split("```hex\n").nth(1).unwrap().split("```").next().unwrap();
     let words = example.lines().flat_map(|line| line.split('#').next().unwrap().split_whitespace());
-    assert_eq!(
-        words.map(|word| u8::from_str_radix(word, 16).unwrap()).collect::<Vec<_>>(),
-        log_of(1)
-    );
+    let servers = vec![Server { id: Id(7), address: ([10, 0, 0, 2], 35001).into() }];
+    let term = Term { recovery: 0, start: 1, id: Id(9) };
+    let edit = Edit::Enlist { term, roster: Roster { copies: 1, servers } };
+    let mut written = log_of(1);
+    log::append(2, &Record { request: Id(2), time_ms: 5, edit }, &mut written);
+    let shown: Vec<_> = words.map(|word| u8::from_str_radix(word, 16).unwrap()).collect();
+    assert_eq!(shown, written, "{written:02x?}");
 }
 
 #[test]
@@ -74,7 +78,7 @@ fn a_checkpoint_that_stops_at_any_step_loses_nothing_but_a_missing_log_is_notice
         assert_eq!(loaded.namespace.folder_count(), number - 1);
         loaded.folder.append([make_folder(number)].iter()).unwrap();
         loaded.namespace.apply(&make_folder(number), &mut Vec::new());
-        drop(loaded.folder.begin_checkpoint(snapshot::save(&loaded.namespace)).unwrap());
+        drop(loaded.folder.begin_checkpoint(number, snapshot::save(&loaded.namespace)).unwrap());
     }
     let second = fs::read(log(2)).unwrap();
     fs::remove_file(log(2)).unwrap();
@@ -82,10 +86,98 @@ fn a_checkpoint_that_stops_at_any_step_loses_nothing_but_a_missing_log_is_notice
     fs::write(log(2), &second).unwrap();
 
     let mut loaded = load().unwrap();
-    loaded.folder.begin_checkpoint(snapshot::save(&loaded.namespace)).unwrap().finish().unwrap();
+    loaded.folder.replace_snapshot(snapshot::save(&loaded.namespace)).unwrap();
     assert_eq!([1, 2, 3, 4].map(|first| log(first).exists()), [false, false, false, true]);
     fs::write(log(2), &second).unwrap();
     assert_eq!(load().unwrap().namespace, loaded.namespace);
+}
+
+#[test]
+fn a_copy_takes_only_the_next_records_and_a_snapshot_from_the_middle_of_its_log() {
+    let [own, copied] = [(); 2].map(|()| tempfile::tempdir().unwrap());
+    let mut loaded = StateFolder::load(own.path()).unwrap();
+    let mut copy = StateFolder::create(copied.path(), &snapshot::save(&loaded.namespace)).unwrap();
+    let records = [1, 2, 3].map(make_folder);
+    let encoded = loaded.folder.append(records.iter()).unwrap();
+    assert!(copy.append_encoded(&encoded[1]).is_err());
+    assert!(copy.append_encoded(&encoded[0][..25]).is_err());
+    copy.append_encoded(&encoded.concat()).unwrap();
+    loaded.namespace.replay(&records[0]);
+    copy.replace_snapshot(snapshot::save(&loaded.namespace)).unwrap();
+
+    assert_eq!(StateFolder::open(copied.path()).unwrap().unwrap().position, loaded.folder.position);
+    let [own, copied] = [&own, &copied].map(|it| StateFolder::load(it.path()).unwrap().namespace);
+    assert!(own == copied && own.folder_count() == 3);
+}
+
+#[test]
+fn an_exchange_of_states_that_stops_at_any_step_leaves_the_old_or_the_new() {
+    let log = "edits-00000000000000000001";
+    let steps = [
+        "mv next.draft next.whole".into(),
+        format!("rm {log}"),
+        "rm snapshot".into(),
+        "mv next.whole next.moving".into(),
+        format!("mv next.moving/{log} ."),
+        "mv next.moving/snapshot .".into(),
+    ];
+    for done in 0..=steps.len() {
+        let folder = tempfile::tempdir().unwrap();
+        let old = StateFolder::load(folder.path()).unwrap().namespace.cluster;
+        let draft = staging::begin(folder.path()).unwrap();
+        let mut new =
+            StateFolder::create(&draft, &snapshot::save(&Namespace::new(CLUSTER))).unwrap();
+        new.append([make_folder(1)].iter()).unwrap();
+        let mut shell = std::process::Command::new("sh");
+        shell.args(["-ec", &steps[..done].join(";")]).current_dir(&folder);
+        assert!(shell.status().unwrap().success());
+        let found = StateFolder::load(folder.path()).unwrap().namespace;
+        assert_eq!(
+            (found.cluster, found.sequence),
+            if done == 0 { (old, 0) } else { (CLUSTER, 1) }
+        );
+    }
+}
+
+#[test]
+fn only_the_blocks_of_files_that_are_known_to_have_gone_are_unneeded() {
+    let (mut namespace, mut requests) = (Namespace::new(CLUSTER), (1000..).map(Id));
+    let mut apply = |namespace: &mut Namespace, request: Option<Id>, edit| {
+        let request = request.or_else(|| requests.next()).unwrap();
+        namespace.replay(&Record { request, time_ms: 0, edit });
+    };
+    let need = |namespace: &Namespace, file| namespace.need(BlockId { file: Id(file), index: 0 });
+    let layout = Layout { block_size: 1024, replication: 1, records: false };
+    let many = 2 * discarded::REMEMBERED as u64;
+    for file in (0..many + 3).map(Id) {
+        apply(&mut namespace, Some(file), Edit::Begin { path: path("free"), overwrite: false });
+    }
+    // The last of these finds its path taken.
+    for (file, name) in (0..=many).map(|number| (Id(number), number % many)) {
+        let (path, blocks) = (path(&format!("d/{name:03}")), vec![1]);
+        apply(&mut namespace, None, Edit::Finish { file, path, overwrite: false, layout, blocks });
+    }
+    apply(&mut namespace, None, Edit::Abandon { file: Id(many + 1) });
+    apply(&mut namespace, None, Edit::Discard { files: vec![Id(0), Id(many + 2), Id(500)] });
+    assert_eq!(
+        [0, many, many + 1, many + 2, 500, 501].map(|file| need(&namespace, file)),
+        [
+            Need::Replicas { count: 1, len: 1 },
+            Need::Nothing,
+            Need::Nothing,
+            Need::Pending,
+            Need::Nothing,
+            Need::Unknown
+        ]
+    );
+
+    apply(&mut namespace, None, Edit::Remove { path: path("d"), recursive: true });
+    let mut remembered = || {
+        apply(&mut namespace, None, Edit::MakeFolder { path: path("d") });
+        (0..many).filter(|&file| need(&namespace, file) == Need::Nothing).count()
+    };
+    assert_eq!(remembered() as u64, many);
+    assert_eq!((0..many).map(|_| remembered()).min(), Some(discarded::REMEMBERED));
 }
 
 #[test]
@@ -144,7 +236,7 @@ impl Model {
                 self.0.retain(|path, _| !(goes && tree.contains(path)));
                 goes
             }
-            Edit::Begin { .. } | Edit::Abandon { .. } => unreachable!(),
+            _ => unreachable!(),
         }
     }
 }
@@ -192,6 +284,6 @@ fn random_edits_agree_with_a_model_and_survive_a_snapshot() {
         let at_the_top = model.0.keys().filter(|path| path.rfind('/') == Some(0));
         assert_eq!(namespace.list("/", false, None).count(), at_the_top.count());
         assert_eq!(namespace.bytes, model.0.values().flatten().sum::<u64>());
-        assert_eq!(snapshot::load(&snapshot::save(&namespace)).as_ref(), Ok(&namespace));
+        assert_eq!(snapshot::load(&snapshot::save(&namespace)).unwrap().1, namespace);
     }
 }

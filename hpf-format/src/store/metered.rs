@@ -56,6 +56,17 @@ impl Meter {
         Metered { inner: store, meter: self.clone() }
     }
 
+    /// Counts calls that were made some other way.
+    pub fn add(&self, more: Usage) {
+        let mut counts = self.counts();
+        counts.reads += more.reads;
+        counts.lists += more.lists;
+        counts.writes += more.writes;
+        counts.deletes += more.deletes;
+        counts.bytes_read += more.bytes_read;
+        counts.bytes_written += more.bytes_written;
+    }
+
     /// The counts so far.
     pub fn usage(&self) -> Usage {
         *self.counts()

@@ -1,10 +1,14 @@
-//! The store of the bundled DFS, on a name server in this process. Empty files need no other.
+//! The store of the bundled DFS, on a name server and a data server in this process.
 
 use std::io::ErrorKind;
 use std::sync::Arc;
 use std::thread;
+use std::time::Duration;
 
-use hpf_dfs::{Client, ClientOptions, NameServer, NameServerOptions, ServerOptions};
+use hpf_dfs::{
+    Client, ClientOptions, DataServer, DataServerOptions, NameServer, NameServerOptions,
+    ServerOptions,
+};
 use hpf_format::store::Store;
 use hpf_remote::Config;
 use tempfile::TempDir;
@@ -22,12 +26,16 @@ struct Cluster {
 impl Cluster {
     fn start() -> Self {
         let folder = tempfile::tempdir().unwrap();
-        let options = ServerOptions::new(folder.path(), "127.0.0.1:0");
-        let server = NameServer::open(options, NameServerOptions::default()).unwrap();
-        let address = server.address().to_string();
-        thread::spawn(move || server.run());
+        let own = |name| ServerOptions::new(folder.path().join(name), "127.0.0.1:0");
+        let mut options = NameServerOptions::default();
+        options.replication = 1;
+        let name_server = NameServer::open(own("name"), options).unwrap();
+        let address = name_server.address().to_string();
+        let data_server = DataServer::open(own("data"), DataServerOptions::new(&address)).unwrap();
+        thread::spawn(move || name_server.run());
+        thread::spawn(move || data_server.run());
         let client = Client::with_options(&address, ClientOptions::default()).unwrap();
-        client.set_safe_mode(false).unwrap();
+        client.wait_for_safe_mode(Duration::from_secs(120)).unwrap();
         Self { client, _folder: folder }
     }
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use bytesize::ByteSize;
 use clap::ValueEnum;
-use hpf_dfs::Health;
+use hpf_dfs::{DataServerStatus, Health, Presence};
 use hpf_format::name::escape;
 use indicatif::HumanCount;
 use serde_json::json;
@@ -29,8 +29,15 @@ impl Metrics {
             out.json(&json!(metrics))?;
             return out.finish();
         }
-        let Health { under_replicated, missing, over_replicated, damaged, .. } = metrics.health;
-        let alive = metrics.servers.iter().filter(|server| server.alive).count();
+        let Health { under_replicated, missing, over_replicated, damaged, unknown, .. } =
+            metrics.health;
+        let servers = |presence| {
+            let count = metrics.servers.iter().filter(|it| it.presence == presence).count();
+            format!("{count} {presence}")
+        };
+        let servers =
+            [Presence::Alive, Presence::Dead, Presence::Late, Presence::Missing].map(servers);
+        let copies = metrics.servers.iter().filter(|server| server.has_log).count() as u64;
         for (label, value) in [
             ("cluster", metrics.cluster.to_string()),
             ("safe mode", metrics.safe_mode.to_string()),
@@ -47,27 +54,39 @@ impl Metrics {
             (
                 "blocks",
                 format!(
-                    "{} ({under_replicated} under-replicated, {missing} missing, \
-                     {over_replicated} over-replicated, {damaged} with a damaged replica)",
+                    "{} ({under_replicated} under-replicated, {missing} lost, \
+                     {over_replicated} over-replicated, {damaged} with a damaged replica, \
+                     {unknown} unknown)",
                     HumanCount(metrics.blocks)
                 ),
             ),
-            ("data servers", format!("{alive} alive, {} dead", metrics.servers.len() - alive)),
+            ("log", format!("copied to {}", count(copies, "data server", "data servers"))),
+            ("data servers", servers.join(", ")),
         ] {
             out.line(format_args!("{label:<14}{value}"))?;
         }
-        for status in &metrics.servers {
-            out.line(format_args!(
-                "  {:<21} {:<5} {:>10} of {:<10} {}",
-                status.server.address,
-                if status.alive { "alive" } else { "dead" },
-                ByteSize(status.used),
-                ByteSize(status.capacity),
-                count(status.replicas, "replica", "replicas"),
-            ))?;
+        metrics.servers.iter().try_for_each(|status| out.line(server_line(status)))?;
+        if metrics.lost_files > 0 {
+            out.line(format_args!("{:<14}{}", "lost files", HumanCount(metrics.lost_files)))?;
+            for path in &metrics.lost_paths {
+                out.line(format_args!("  {}", escape(path.as_bytes())))?;
+            }
+            if metrics.lost_files > metrics.lost_paths.len() as u64 {
+                out.line("  and more, whose blocks `hpf dfs blocks` shows as missing")?;
+            }
         }
         out.finish()
     }
+}
+
+fn server_line(status: &DataServerStatus) -> String {
+    let (address, presence) = (status.server.address, status.presence.to_string());
+    if status.presence == Presence::Missing {
+        return format!("  {address:<21} {presence}");
+    }
+    let (used, capacity) = (ByteSize(status.used), ByteSize(status.capacity));
+    let replicas = count(status.replicas, "replica", "replicas");
+    format!("  {address:<21} {presence:<5} {used:>10} of {capacity:<10} {replicas}")
 }
 
 /// Say whether safe mode is on and what it waits for, or switch it
@@ -76,6 +95,9 @@ pub(super) struct SafeMode {
     /// Off also starts the copying of under-replicated blocks
     #[arg(ignore_case = true)]
     switch: Option<Switch>,
+    /// Switch it off even if missing data servers may have changes that the name server lacks
+    #[arg(long, requires = "switch")]
+    force: bool,
     #[command(flatten)]
     format: Format,
 }
@@ -90,6 +112,7 @@ impl SafeMode {
     pub(super) fn run(self, remote: &Remote) -> Result {
         let (client, mut out) = (remote.client()?, Output::stdout()?);
         let safe_mode = match self.switch {
+            Some(Switch::Off) if self.force => client.force_safe_mode_off()?,
             Some(switch) => client.set_safe_mode(switch == Switch::On)?,
             None => client.safe_mode()?,
         };

@@ -7,6 +7,7 @@ use super::Format;
 use super::remote::{Remote, destination};
 use crate::failure::{Failure, Result};
 use crate::output::{self, Output};
+use crate::report::{Report, count};
 
 /// List a folder, with each file's replication, size and time
 #[derive(clap::Args)]
@@ -108,15 +109,22 @@ impl Mv {
 /// Remove files and empty folders, for good
 #[derive(clap::Args)]
 pub(super) struct Rm {
-    #[arg(value_name = "PATH", required = true)]
+    #[arg(value_name = "PATH", required_unless_present = "unknown_blocks")]
     paths: Vec<String>,
     /// Remove folders with all that is in them
     #[arg(short, short_alias = 'R', long)]
     recursive: bool,
+    /// Remove the blocks that `metrics` counts as unknown, which may be those of lost files
+    #[arg(long, conflicts_with = "paths")]
+    unknown_blocks: bool,
 }
 
 impl Rm {
-    pub(super) fn run(self, remote: &Remote) -> Result {
+    pub(super) fn run(self, remote: &Remote, report: &mut Report) -> Result {
+        if self.unknown_blocks {
+            let blocks = remote.client()?.remove_unknown_blocks()?;
+            report.summary(format_args!("{} removed", count(blocks, "block", "blocks")));
+        }
         let remove = if self.recursive { Client::remove_all } else { Client::remove };
         self.paths.iter().try_for_each(|path| {
             let (client, path) = remote.at(path)?;

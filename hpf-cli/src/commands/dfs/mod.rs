@@ -53,7 +53,7 @@ enum Command {
 impl super::Run for Args {
     fn run(self, report: &mut Report) -> Result {
         let remote = &self.remote;
-        match self.command {
+        let result = match self.command {
             Command::Up(args) => args.run(report),
             Command::NameServer(args) => args.run(),
             Command::DataServer(args) => args.run(remote),
@@ -63,7 +63,7 @@ impl super::Run for Args {
             Command::Cat(args) => args.run(remote),
             Command::Mkdir(args) => args.run(remote),
             Command::Mv(args) => args.run(remote),
-            Command::Rm(args) => args.run(remote),
+            Command::Rm(args) => args.run(remote, report),
             Command::Fileinfo(args) => args.run(remote),
             Command::Blocks(args) => args.run(remote),
             Command::Blockinfo(args) => args.run(remote),
@@ -71,7 +71,9 @@ impl super::Run for Args {
             Command::Safemode(args) => args.run(remote),
             Command::Waitsafemode(args) => args.run(remote),
             Command::Version(args) => args.run(remote),
-        }
+        };
+        remote.count_usage();
+        result
     }
 }
 

@@ -1,5 +1,7 @@
 //! Which cluster a command is about, and which path in it.
 
+use std::cell::RefCell;
+
 use hpf_dfs::{Client, ErrorKind};
 
 use crate::failure::{Failure, Result};
@@ -10,6 +12,9 @@ pub(super) struct Remote {
     #[arg(long, global = true, value_name = "ADDR", env = "HPF_DFS", hide_env_values = true)]
     #[arg(default_value = Client::DEFAULT_SERVER, display_order = 800)]
     server: String,
+    /// One for each name server, for `--stats` to count.
+    #[arg(skip)]
+    clients: RefCell<Vec<Client>>,
 }
 
 impl Remote {
@@ -19,7 +24,19 @@ impl Remote {
     }
 
     pub(super) fn client(&self) -> Result<Client> {
-        Ok(Client::new(self.server())?)
+        self.client_of(self.server())
+    }
+
+    fn client_of(&self, server: &str) -> Result<Client> {
+        let mut clients = self.clients.borrow_mut();
+        if let Some(known) = clients.iter().find(|client| client.server() == server) {
+            return Ok(known.clone());
+        }
+        Ok(Client::new(server).inspect(|client| clients.push(client.clone()))?)
+    }
+
+    pub(super) fn count_usage(&self) {
+        self.clients.borrow().iter().map(Client::usage).for_each(crate::stats::add);
     }
 
     /// The client and the path for an argument, which may be a URL.
@@ -28,7 +45,7 @@ impl Remote {
         match url.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("dfs://")) {
             Some((_, rest)) => {
                 let (server, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
-                Ok((Client::new(server)?, path))
+                Ok((self.client_of(server)?, path))
             }
             None if hpf_remote::is_url(argument) => Err(Failure::new(
                 "`hpf dfs` takes no URLs but dfs:// ones",

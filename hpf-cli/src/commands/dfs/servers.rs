@@ -66,6 +66,9 @@ pub(super) struct Cluster {
     /// The name server's address; any but loopback needs `HPF_DFS_TOKEN`
     #[arg(long, value_name = "ADDR", default_value = Client::DEFAULT_SERVER)]
     listen: String,
+    /// Fill an empty name server's folder from the data servers, and shut the old name server out
+    #[arg(long)]
+    recover: bool,
     /// The block size of a file that asks for no other
     #[arg(long, value_name = "SIZE", value_parser = block_size, default_value = "64MiB")]
     block_size: u64,
@@ -105,7 +108,7 @@ impl Cluster {
     /// The flags that give a child these settings.
     pub(super) fn flags(&self) -> Vec<String> {
         let time = humantime::format_duration;
-        vec![
+        let mut flags = vec![
             format!("--listen={}", self.listen),
             format!("--block-size={}", self.block_size),
             format!("--replication={}", self.replication),
@@ -119,13 +122,16 @@ impl Cluster {
             ),
             format!("--used-threshold={}%", self.used_threshold),
             format!("--used-factor={}", self.used_factor),
-        ]
+        ];
+        flags.extend(self.recover.then(|| "--recover".into()));
+        flags
     }
 }
 
 impl Name {
     pub(super) fn run(self) -> Result {
         let (cluster, mut options) = (self.cluster, NameServerOptions::default());
+        options.recover = cluster.recover;
         options.block_size = cluster.block_size;
         options.replication = cluster.replication;
         options.heartbeat = cluster.heartbeat;

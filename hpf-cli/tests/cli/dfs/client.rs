@@ -10,7 +10,7 @@ use hpf_format::store::Meter;
 use hpf_format::testing::check_store_contract;
 use hpf_format::{Archive, Reader, Writer};
 
-use super::cluster::{Cluster, wait_until};
+use super::cluster::{Cluster, is_run_apart, wait_until};
 use crate::support::noise;
 
 #[test]
@@ -94,11 +94,8 @@ fn it_works_inside_an_async_runtime() {
 #[allow(unsafe_code)]
 fn a_forked_child_can_use_its_parents_client_and_leaves_its_writes_alone() {
     // Other tests' threads could hold a lock of the standard library's at the fork.
-    if std::env::var_os("HPF_TEST_ALONE").is_none() {
-        let mut alone = Command::new(std::env::current_exe().unwrap());
-        alone.args(["--exact", std::thread::current().name().unwrap()]).env("HPF_TEST_ALONE", "1");
-        let said = alone.output().unwrap();
-        return assert!(said.stdout.contains_str("ok. 1 passed"), "{said:?}");
+    if !is_run_apart(&[]) {
+        return;
     }
     let cluster = Cluster::start(1, "--replication 1");
     cluster.write("old", "bytes");
@@ -116,7 +113,7 @@ fn a_forked_child_can_use_its_parents_client_and_leaves_its_writes_alone() {
     };
     let mut child = Command::new("true");
     // SAFETY: this runs between fork and exec. The only other threads wait, for the test and for
-    // the lease's period, and hold no lock.
+    // the lease's period, or are ending after an upload. None holds a lock that the child takes.
     unsafe { child.pre_exec(in_the_child) };
     assert!(child.status().unwrap().success());
 

@@ -5,9 +5,11 @@ use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use hpf_dfs::{BlockId, Client, ClientOptions, Health, Metrics, WriteOptions};
+use rustix::process::{Pid, Signal, kill_process};
 
 use crate::support::{Call, Sandbox};
 
@@ -48,6 +50,30 @@ pub(super) fn http(address: &str, line: &str, headers: &str, body: &str) -> (u16
     (reply.split(' ').nth(1).unwrap().parse().unwrap(), reply)
 }
 
+/// Tells workers to stop, even if the test fails.
+pub(super) struct StopOnDrop<'a>(pub(super) &'a AtomicBool);
+
+impl Drop for StopOnDrop<'_> {
+    fn drop(&mut self) {
+        self.0.store(true, Relaxed);
+    }
+}
+
+/// Runs the calling test again in a process of its own, after the words of `wrapper`. Returns true
+/// in that process, and false in this one once that has passed.
+pub(super) fn is_run_apart(wrapper: &[&str]) -> bool {
+    if std::env::var_os("HPF_TEST_APART").is_some() {
+        return true;
+    }
+    let mut apart = Command::new("env");
+    apart.arg("HPF_TEST_APART=1").args(wrapper).arg(std::env::current_exe().unwrap());
+    apart.args(["--include-ignored", "--exact", std::thread::current().name().unwrap()]);
+    let said = apart.output().unwrap();
+    let said = String::from_utf8_lossy(&[said.stdout, said.stderr].concat()).into_owned();
+    assert!(said.contains("ok. 1 passed"), "{said}");
+    false
+}
+
 /// A process that is killed when it is dropped.
 pub(super) struct Running(pub(super) Child);
 
@@ -63,7 +89,7 @@ pub(super) struct Server {
     pub(super) folder: PathBuf,
     pub(super) process: Option<Running>,
     /// The words after `hpf dfs`, but for `--dir` and `--listen`.
-    words: String,
+    pub(super) words: String,
     token: &'static str,
 }
 
@@ -90,9 +116,40 @@ impl Server {
         self.try_start().unwrap();
     }
 
+    pub(super) fn client(&self, timeout: Duration) -> Client {
+        let mut options = ClientOptions::default();
+        (options.token, options.timeout) = (self.token.parse().ok(), timeout);
+        Client::with_options(&self.address, options).unwrap()
+    }
+
     /// As `kill -9` does.
     pub(super) fn kill(&mut self) {
         self.process = None;
+    }
+
+    /// Starts it this once with more flags.
+    pub(super) fn try_start_with(&mut self, flags: &str) -> Result<(), String> {
+        let more = format!("{} {flags}", self.words);
+        let usual = std::mem::replace(&mut self.words, more);
+        let started = self.try_start();
+        self.words = usual;
+        started
+    }
+
+    /// Kills it, and deletes its folder.
+    pub(super) fn wipe(&mut self) {
+        self.kill();
+        fs::remove_dir_all(&self.folder).unwrap();
+    }
+
+    pub(super) fn signal(&self, signal: Signal) {
+        kill_process(Pid::from_child(&self.process.as_ref().unwrap().0), signal).unwrap();
+    }
+
+    /// Starts a data server again, for the name server at `address`.
+    pub(super) fn follow(&mut self, address: &str) {
+        self.words = format!("data-server --server {address}");
+        self.start();
     }
 
     pub(super) fn log(&self) -> String {
@@ -149,15 +206,21 @@ impl Cluster {
         let mut name =
             Server { address, folder: sandbox.path("name"), process: None, words, token };
         name.start();
-        let mut options = ClientOptions::default();
-        options.token = token.parse().ok();
-        let client = Client::with_options(&name.address, options).unwrap();
+        let client = name.client(ClientOptions::default().timeout);
         Self { name, data: Vec::new(), client, sandbox }
     }
 
+    fn any_port(&self) -> String {
+        format!("{}:0", self.name.address.rsplit_once(':').unwrap().0)
+    }
+
     pub(super) fn add_data_server(&mut self, flags: &str) {
+        self.add_data_server_at(&self.any_port(), flags);
+    }
+
+    pub(super) fn add_data_server_at(&mut self, address: &str, flags: &str) {
         let mut server = Server {
-            address: format!("{}:0", self.name.address.rsplit_once(':').unwrap().0),
+            address: address.into(),
             folder: self.sandbox.path(format!("data-{}", self.data.len() + 1)),
             process: None,
             words: format!("data-server --server {} {flags}", self.name.address),
@@ -167,14 +230,37 @@ impl Cluster {
         self.data.push(server);
     }
 
+    /// Recovers the name server at a new address and in a new folder, and returns the old one.
+    /// The data servers have yet to be told.
+    pub(super) fn recover_elsewhere(&mut self) -> Server {
+        let mut name = Server {
+            address: self.any_port(),
+            folder: self.sandbox.path(format!("name-{}", fastrand::u32(..))),
+            process: None,
+            words: self.name.words.clone(),
+            token: self.name.token,
+        };
+        name.try_start_with("--recover").unwrap();
+        self.client = name.client(ClientOptions::default().timeout);
+        std::mem::replace(&mut self.name, name)
+    }
+
     pub(super) fn running(&self) -> impl Iterator<Item = &Server> {
         self.data.iter().filter(|server| server.process.is_some())
     }
 
-    /// Until safe mode is off, and all the data servers that run have reported.
+    /// Until safe mode is off, and all the data servers that run have reported and have the log.
     pub(super) fn wait_until_ready(&self) {
         self.client.wait_for_safe_mode(PATIENCE).unwrap();
         self.wait_for_reports();
+        wait_until("the data servers have the log", || {
+            let known = self.metrics().servers;
+            let has_log = |server: &Server| {
+                let port = server.address.rsplit_once(':').unwrap().1.parse();
+                known.iter().any(|it| it.has_log && port == Ok(it.server.address.port()))
+            };
+            self.running().all(|server| has_log(server) || server.words.contains("--advertise"))
+        });
     }
 
     pub(super) fn wait_for_reports(&self) {

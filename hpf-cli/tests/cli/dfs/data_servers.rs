@@ -71,7 +71,7 @@ fn with_no_spare_server_a_write_settles_for_two_replicas_but_not_for_one() {
     cluster.data[0].kill();
     cluster.write("two", "2");
     assert_eq!(cluster.metrics().health.under_replicated, 1);
-    cluster.data[1].kill();
+    cluster.data[1].try_start_with("--capacity 1").unwrap();
     cluster.hpf("dfs put - one").stdin("1").fails("only 1 of 3 data servers");
     assert_eq!(cluster.paths(), ["/two"]);
     cluster.data[0].start();

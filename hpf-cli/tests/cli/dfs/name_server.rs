@@ -7,9 +7,9 @@ use std::thread;
 use std::time::Duration;
 
 use hpf_dfs::{Client, WriteOptions};
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::Signal;
 
-use super::cluster::{Cluster, flip_byte, http, wait_until};
+use super::cluster::{Cluster, StopOnDrop, flip_byte, http, wait_until};
 use crate::support::{noise, sized};
 
 /// Makes changes that would fail if they happened twice, and returns the files that they leave.
@@ -26,15 +26,6 @@ fn churn(client: &Client, worker: usize, stop: &AtomicBool) -> BTreeMap<String, 
         }
     }
     files
-}
-
-/// Stops the workers even if the test fails.
-struct StopOnDrop<'a>(&'a AtomicBool);
-
-impl Drop for StopOnDrop<'_> {
-    fn drop(&mut self) {
-        self.0.store(true, Relaxed);
-    }
 }
 
 #[test]
@@ -86,9 +77,7 @@ fn kills_under_load_and_during_snapshots_lose_nothing_acknowledged() {
 #[test]
 fn a_torn_last_record_is_dropped_and_earlier_damage_stops_the_start() {
     let mut cluster = Cluster::start(1, "--replication 1");
-    // Nobody hears of a record that a crash tears.
-    cluster.data[0].kill();
-    for path in ["a", "b", "torn"] {
+    for path in ["a", "b"] {
         cluster.client.make_folder(path).unwrap();
     }
     cluster.name.kill();
@@ -100,9 +89,8 @@ fn a_torn_last_record_is_dropped_and_earlier_damage_stops_the_start() {
     assert!(said.contains("edits-00000000000000000001 is damaged at byte 20: record 1"), "{said}");
     assert_eq!(fs::read(&log).unwrap().len(), whole.len());
 
-    fs::write(&log, &whole[..whole.len() - 3]).unwrap();
+    fs::write(&log, [&whole[..], b"torn"].concat()).unwrap();
     cluster.name.start();
-    cluster.data[0].start();
     cluster.wait_until_ready();
     assert!(cluster.name.log().contains("dropped a torn last record"));
     cluster.client.make_folder("c").unwrap();
@@ -149,10 +137,9 @@ fn concurrent_changes_share_a_sync() {
 #[test]
 fn a_name_server_that_stood_still_takes_nobody_for_dead() {
     let cluster = Cluster::start(3, "--dead-after 5s");
-    let pid = Pid::from_child(&cluster.name.process.as_ref().unwrap().0);
-    kill_process(pid, Signal::STOP).unwrap();
+    cluster.name.signal(Signal::STOP);
     thread::sleep(Duration::from_secs(6));
-    kill_process(pid, Signal::CONT).unwrap();
+    cluster.name.signal(Signal::CONT);
     cluster.write("file", "bytes");
     cluster.wait_for_three_replicas();
     assert!(!cluster.name.log().contains("is dead"));

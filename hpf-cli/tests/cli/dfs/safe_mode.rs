@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use hpf_dfs::SafeMode;
 
-use super::cluster::{Cluster, Server, own_host, wait_until};
+use super::cluster::{Cluster, PATIENCE, Server, own_host, wait_until};
 use crate::support::{Sandbox, noise};
 
 fn replicas(cluster: &Cluster) -> Vec<Vec<PathBuf>> {
@@ -27,7 +27,8 @@ fn restarted_with_a_server_missing() -> Cluster {
         cluster.client.safe_mode().unwrap().to_string().contains(&expected)
     });
     // That is twenty heartbeats, each a chance to copy.
-    cluster.hpf("dfs waitsafemode --timeout 2s").fails(&expected);
+    let missing = format!("missing: {}", cluster.data[0].address);
+    cluster.hpf("dfs waitsafemode --timeout 2s").fails(&expected).says(&missing);
     assert_eq!(cluster.hpf("dfs cat file").ok().stdout, noise(1, 30 << 10));
     for change in ["dfs mkdir new", "dfs rm file", "dfs put - new", "put DFS/a.hpf name"] {
         cluster.hpf(change).exits(1).says("safe mode");
@@ -65,8 +66,9 @@ fn a_new_cluster_waits_for_as_many_servers_as_its_replication() {
 
 #[test]
 fn switched_on_by_hand_it_deletes_nothing_until_it_is_switched_off() {
-    let mut cluster = Cluster::start(1, "--replication 1");
+    let mut cluster = Cluster::start(3, "");
     cluster.write("file", "bytes");
+    cluster.wait_for_three_replicas();
     cluster.data[0].kill();
     cluster.client.remove("file").unwrap();
     assert_eq!(cluster.hpf("dfs safemode ON --json").ok().json_lines()[0]["state"], "on");
@@ -79,40 +81,37 @@ fn switched_on_by_hand_it_deletes_nothing_until_it_is_switched_off() {
 }
 
 #[test]
-fn a_name_server_that_has_lost_changes_deletes_nothing_until_it_is_switched_off() {
-    let mut cluster = Cluster::start(1, "--replication 1");
-    let log = cluster.name.folder.join("edits-00000000000000000001");
-    let bookmark = cluster.data[0].folder.join("bookmark");
-    let is_at = |record: u64| fs::read_to_string(&bookmark).unwrap().trim().parse() == Ok(record);
-    cluster.write("old", "bytes");
-    let mut wiped = fs::read(&log).unwrap();
-    cluster.write("new", "only copy");
-    wait_until("the data server hears of it", || is_at(4));
-    let whole = fs::read(&log).unwrap();
-    // By itself, this log looks as if a crash had torn it.
-    wiped.resize(whole.len(), 0);
-    let restart_on = |cluster: &mut Cluster, bytes: &[u8]| {
-        cluster.name.kill();
-        cluster.data[0].kill();
-        fs::write(&log, bytes).unwrap();
-        cluster.name.start();
-        cluster.data[0].start();
-        cluster.wait_for_reports();
-    };
-
-    for _ in 0..2 {
-        restart_on(&mut cluster, &wiped);
-        cluster.hpf("dfs waitsafemode --timeout 1s").fails("ends at record 2, and once reached 4");
-    }
-    restart_on(&mut cluster, &whole);
+fn it_ends_once_every_server_has_reported_though_one_lacks_replicas_and_has_no_room() {
+    let mut cluster = Cluster::start(3, "");
+    cluster.data[0].kill();
+    cluster.write("file", "bytes");
+    cluster.name.start();
+    cluster.data[0].try_start_with("--capacity 1").unwrap();
     cluster.wait_until_ready();
-    assert_eq!(cluster.read("new"), b"only copy");
+    assert_eq!(cluster.metrics().health.under_replicated, 1);
+    cluster.write("more", "bytes");
 
-    restart_on(&mut cluster, &wiped);
-    cluster.client.set_safe_mode(false).unwrap();
-    wait_until("the loss is accepted", || is_at(2) && cluster.data[0].replicas().len() == 1);
+    cluster.name.kill();
+    cluster.data[0].start();
+    cluster.name.start();
+    cluster.wait_for_three_replicas();
+}
+
+#[test]
+fn a_retired_server_is_not_waited_for() {
+    let mut cluster = Cluster::start(5, "--dead-after 2s");
+    cluster.write("file", "bytes");
+    for retired in [0, 1] {
+        cluster.data[retired].kill();
+        cluster.wait_for_three_replicas();
+    }
+    wait_until("a restart misses neither", || {
+        let left = cluster.name.log().matches("has left the cluster").count();
+        left >= 2
+    });
     cluster.name.start();
     cluster.wait_until_ready();
+    assert_eq!(cluster.metrics().servers.len(), 3);
 }
 
 #[test]
@@ -126,11 +125,13 @@ fn an_empty_name_server_cannot_wipe_a_data_server() {
     wait_until("it says who called", || {
         cluster.client.safe_mode().unwrap().to_string().contains("some are of another cluster")
     });
-    cluster.client.set_safe_mode(false).unwrap();
+    cluster.add_data_server("");
+    cluster.client.wait_for_safe_mode(PATIENCE).unwrap();
     wait_until("it is refused", || cluster.data[0].log().contains("of another cluster"));
     cluster.data[0].kill();
     cluster.hpf("dfs data-server --dir data-1").exits(1).says("of another cluster");
-    assert!(cluster.metrics().servers.is_empty());
+    assert_eq!(cluster.metrics().servers.len(), 1);
+    cluster.data[1].kill();
 
     cluster.name.kill();
     fs::remove_dir_all(&folder).unwrap();

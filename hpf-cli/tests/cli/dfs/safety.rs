@@ -21,13 +21,16 @@ fn a_token_guards_every_route_of_every_server() {
     let (name, data) = (&cluster.name.address, &cluster.data[0].address);
 
     let pages = "/ /files /archive?path=a.hpf /logs /download?path=file /style.css /icon.svg";
-    let calls = "change renew place stat list locate metrics safe-mode register heartbeat";
+    let calls =
+        "change renew place stat list locate metrics unknown safe-mode register heartbeat follow";
     let mut routes: Vec<_> = pages.split(' ').map(|page| (name, format!("GET {page}"))).collect();
     routes.extend(calls.split(' ').map(|call| (name, format!("POST /v1/{call}"))));
     routes.extend(["on", "off"].map(|to| (name, format!("POST /safe-mode/{to}"))));
     let blocks =
         [format!("GET {replica}/0/1"), format!("POST {replica}/check"), format!("PUT {replica}")];
-    routes.extend(blocks.map(|line| (data, line)));
+    let mirror =
+        ["", "/snapshot/0"].map(|it| format!("GET /v1/{}/mirror{it}", block.servers[0].id));
+    routes.extend(blocks.into_iter().chain(mirror).map(|line| (data, line)));
     for (address, line) in routes {
         let status = |headers: &str| http(address, &line, headers, "").0;
         assert_eq!([status(""), status("Authorization: Bearer 0123456789abcdeF\r\n")], [401; 2]);
@@ -39,6 +42,10 @@ fn a_token_guards_every_route_of_every_server() {
         http(name, "GET /", "Authorization: Basic bWU6MDEyMzQ1Njc4OWFiY2RlZg==\r\n", "").0,
         200
     );
+
+    let (status, page) = http(name, "GET /", "Accept: text/html,*/*\r\n", "");
+    assert!(status == 401 && page.contains("<html") && page.contains("as the password"), "{page}");
+    assert!(page.contains("www-authenticate: Basic"));
 
     let with = |token: &str| {
         let call = cluster.sandbox.hpf("dfs cat file --server").arg(name);
@@ -96,6 +103,11 @@ fn oversized_and_malformed_requests_are_refused_and_change_nothing() {
     }
     assert_eq!(http(data, &format!("PUT {block}"), "", "with no checksum").0, 400);
     assert_eq!(http(data, &format!("GET {block}/0/1025"), "", "").0, 400);
+    let outside = block.replace("blocks/00000000000000aa-0", "mirror/..%2Fidentity/0");
+    assert_eq!(http(data, &format!("GET {outside}"), "", "").0, 400);
+    let enlist = r#"{"request":"00000000000000ab","edit":{"enlist":{"roster":{"copies":0,"servers":[]},
+        "term":{"recovery":0,"start":9,"id":"00000000000000ac"}}}}"#;
+    assert!(http(name, "POST /v1/change", "", enlist).1.contains("only the name server"));
     assert!(cluster.paths().is_empty() && cluster.data[0].replicas().is_empty());
     assert_eq!(http(name, "POST /v1/change", "", &make("/a")).0, 200);
 }

@@ -12,9 +12,13 @@ fn single() -> Cluster {
 #[test]
 fn up_runs_a_cluster_that_ends_with_it_and_keeps_its_files() {
     let (sandbox, host) = (Sandbox::with(&["file"]), own_host());
-    for words in ["pack URL src", "get URL file"] {
-        let up =
-            sandbox.hpf("dfs up --dir cluster --heartbeat 100ms --listen").arg(format!("{host}:0"));
+    for (flag, words) in [("", "pack URL src"), ("", "get URL file"), ("--recover", "get URL file")]
+    {
+        if !flag.is_empty() {
+            sandbox.sh("rm -r cluster/name");
+        }
+        let up = sandbox
+            .hpf(&format!("dfs up --dir cluster --heartbeat 100ms --listen {host}:0 {flag}"));
         let mut up = Running(up.spawn());
         let mut said = BufReader::new(up.0.stderr.take().unwrap());
         let last = said.by_ref().lines().map(Result::unwrap).find(|line| line.contains("dfs://"));
@@ -118,6 +122,21 @@ fn put_and_get_copy_files_and_folders_and_replace_nothing_unasked() {
     cluster.hpf("dfs put missing x").fails("missing: cannot read it");
     cluster.hpf("dfs put - x --replication 2").stdin("x").fails("2 replicas need more");
     cluster.hpf("dfs put - x --block-size 1").exits(2).says("1KiB");
+}
+
+#[test]
+fn stats_count_what_the_shell_did() {
+    let cluster = single();
+    for (words, counts) in [
+        ("put - a", "requests=2 reads=0 lists=1 writes=1 deletes=0 bytes_read=0 bytes_written=5"),
+        (
+            "cat a DFS/a",
+            "requests=4 reads=2 lists=2 writes=0 deletes=0 bytes_read=10 bytes_written=0",
+        ),
+        ("rm a", "requests=1 reads=0 lists=0 writes=0 deletes=1 bytes_read=0 bytes_written=0"),
+    ] {
+        cluster.hpf(&format!("--stats dfs {words}")).stdin("bytes").ok().says(counts);
+    }
 }
 
 #[test]
