@@ -1,7 +1,8 @@
 //! The envelope of a catalog's blocks and nodes, and the pointers to them.
 
+use crate::error::IgnoreDamage;
 use crate::format::{Codec, Fields, MAX_DATA_FILE_LEN, MAX_ROWS, Put, codec, unseal};
-use crate::io::DataFile;
+use crate::io::{BATCH_LEN, DataFile};
 use crate::store::Access;
 use crate::{Corruption, Result};
 
@@ -36,13 +37,16 @@ impl Pointer {
         })
     }
 
+    pub(super) fn range(&self) -> std::ops::Range<u64> {
+        self.offset..self.offset + self.len
+    }
+
     /// Replaces `out` with what this points at.
     pub(super) fn read(&self, file: &DataFile, access: Access, out: &mut Vec<u8>) -> Result<()> {
-        let range = self.offset..self.offset + self.len;
         if access == Access::Random {
-            file.will_need(range.clone());
+            file.will_need(self.range());
         }
-        let sealed = file.read(range, access)?;
+        let sealed = file.read(self.range(), access)?;
         out.clear();
         let mut open = || {
             let mut fields = Fields(unseal(&sealed, file.id().salt().wrapping_add(self.offset))?);
@@ -80,6 +84,12 @@ pub(crate) struct CatalogRoot {
 }
 
 impl CatalogRoot {
+    /// Fetches the start of the catalog, for a scan of all of it.
+    pub(crate) fn read_ahead(&self, file: &DataFile) -> Result<()> {
+        let end = self.top.range().end.min(BATCH_LEN / 4);
+        file.read_ahead(0..end, end, Access::Random).ignore_damage().map(drop)
+    }
+
     pub(crate) fn encode(&self, out: &mut Vec<u8>) {
         out.put_varint(self.height as u64);
         self.top.encode(out);
