@@ -52,13 +52,22 @@ pub(crate) fn run(scratch: &Path, hpf: &Path, files: usize) -> Result<Vec<Table>
 
     let mut restarts = Table::new("dfs-restarts", ["from starting the name server", "s"]);
     drop(name_server);
-    let seconds = time(|| {
-        let restarted = start("name-server", "name", &["--listen", &address])?;
-        client.wait_for_safe_mode(Duration::from_secs(60))?;
-        Ok(restarted)
-    })?;
     let label = format!("until safe mode ends, with those {} files", count(files as u64));
-    restarts.row(&label, [figure(seconds, 1.0)]);
+    for (label, folder, flags) in [
+        (&*label, "name", &["--listen", &address][..]),
+        (
+            "the same on an empty folder, with `--recover`",
+            "new",
+            &["--listen", &address, "--recover"],
+        ),
+    ] {
+        let seconds = time(|| {
+            let restarted = start("name-server", folder, flags)?;
+            client.wait_for_safe_mode(Duration::from_secs(60))?;
+            Ok(restarted)
+        })?;
+        restarts.row(label, [figure(seconds, 1.0)]);
+    }
     drop(data_servers);
 
     // The log is as long as it gets: two records a file, and 200,000 between snapshots.

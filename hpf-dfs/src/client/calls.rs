@@ -39,8 +39,8 @@ pub(super) struct Outage {
     last: Instant,
     /// Whether that call got an answer, so that others may well succeed meanwhile.
     is_partial: bool,
-    /// What the user was last told of.
-    told: Option<Retry>,
+    /// The kind of failure that the user was last told of, and whether it was partial.
+    told: Option<(ErrorKind, bool)>,
 }
 
 impl Client {
@@ -57,11 +57,14 @@ impl Client {
     }
 
     pub(super) fn call_once<C: Call>(&self, call: &C) -> Result<C::Reply> {
-        let waited = self.outage_at(Instant::now(), |it| Some(it.as_ref()?.since.elapsed()));
-        let (left, full) =
-            (self.full_patience().saturating_sub(waited.unwrap_or_default()), self.0.link.timeout);
         // A name server that hangs must not stretch the wait.
-        let reply = self.0.link.call_within(&self.0.server, call, left.clamp(full / 10, full));
+        let silence = self.outage_at(Instant::now(), |outage| {
+            outage.as_ref().filter(|it| !it.is_partial).map(|it| it.since.elapsed())
+        });
+        let (link, left) =
+            (&self.0.link, self.full_patience().saturating_sub(silence.unwrap_or_default()));
+        let reply =
+            link.call_within(&self.0.server, call, left.clamp(link.timeout / 10, link.timeout));
         if !reply.as_ref().is_err_and(Error::is_unanswered) {
             self.0.has_heard.store(true, Relaxed);
         }
@@ -106,7 +109,8 @@ impl Client {
             (outage.last, outage.is_partial) = (last, is_partial);
             let waited = outage.since.min(started).elapsed();
             let is_long = waited >= QUIET.min(self.0.link.timeout);
-            let is_news = is_long && outage.told.replace(error.retry) != Some(error.retry);
+            let cause = (error.kind(), is_partial);
+            let is_news = is_long && outage.told.replace(cause) != Some(cause);
             (self.full_patience().saturating_sub(waited), is_news)
         });
         if is_news && !left.is_zero() {

@@ -128,11 +128,13 @@ impl Link {
         look(&mut lock(&self.local().outage))
     }
 
-    /// Makes one try at a call to the name server at `address`.
+    /// As [`Self::call_within`], with the usual timeout.
+    #[cfg(feature = "server")]
     pub(crate) fn call<C: Call>(&self, address: &str, call: &C) -> Result<C::Reply> {
         self.call_within(address, call, self.timeout)
     }
 
+    /// Makes one try at a call to the name server at `address`.
     pub(super) fn call_within<C: Call>(
         &self,
         address: &str,

@@ -30,6 +30,8 @@ struct Upload<'a> {
     pending: Vec<Id>,
     failed: Vec<Id>,
     failure: Option<Error>,
+    /// When it was last sent to any.
+    sent: Instant,
     /// The longest that a server has taken to store the block.
     pace: Option<Duration>,
     ended: (Sender<Ended>, Receiver<Ended>),
@@ -48,6 +50,7 @@ impl Client {
             pending: Vec::new(),
             failed: Vec::new(),
             failure: None,
+            sent: Instant::now(),
             pace: None,
             ended: mpsc::channel(),
         };
@@ -56,10 +59,13 @@ impl Client {
             let servers = upload.choose(len, replication, upload.holders.len() >= enough)?;
             if !servers.is_empty() {
                 upload.send(&servers)?;
+                upload.wait_for(&servers.iter().map(|server| server.id).collect::<Vec<_>>());
             } else if upload.holders.len() >= enough {
                 break;
             } else if !upload.pending.is_empty() {
+                // They may all be slow alike.
                 upload.receive(Duration::MAX);
+                upload.wait_for(&upload.pending.clone());
             } else if std::mem::take(&mut may_try_again) {
                 // One cut in the network breaks all the connections at once.
                 upload.failed.clear();
@@ -88,9 +94,9 @@ impl Upload<'_> {
         if servers.is_empty() && slow.len() < suspects.len() { place(slow) } else { Ok(servers) }
     }
 
-    /// Returns once each of these servers has answered, or has taken far longer than the others.
     fn send(&mut self, servers: &[Server]) -> Result<()> {
         let started = Instant::now();
+        self.sent = started;
         for &server in servers {
             let (client, block) = (self.client.clone(), self.block);
             let (sealed, ended) = (self.sealed.clone(), self.ended.0.clone());
@@ -102,16 +108,20 @@ impl Upload<'_> {
             })?;
             self.pending.push(server.id);
         }
-        while servers.iter().any(|server| self.pending.contains(&server.id)) {
+        Ok(())
+    }
+
+    /// Returns once each of these servers has answered, or has taken far longer than the others.
+    fn wait_for(&mut self, servers: &[Id]) {
+        while servers.iter().any(|server| self.pending.contains(server)) {
             let alone = time_to_move(self.sealed.len() as u64, HEDGE);
             let allowed = self.pace.map_or(alone, |pace| 2 * pace + HEDGE);
-            if !self.receive(allowed.saturating_sub(started.elapsed())) {
+            if !self.receive(allowed.saturating_sub(self.sent.elapsed())) {
                 // Whichever does answer in the end is trusted again.
                 self.pending.iter().for_each(|&server| self.client.0.link.suspect(server, true));
                 break;
             }
         }
-        Ok(())
     }
 
     /// Takes the next answer, and says whether one came in time.

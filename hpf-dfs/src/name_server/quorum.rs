@@ -197,7 +197,7 @@ impl State {
         } else {
             let (copies, absent) = (self.copies(), self.absent_followers());
             let message =
-                format!("too few data servers are up to log a change on {copies}{absent}");
+                format!("too few data servers are up: {copies} must log each change{absent}");
             Error::new(ErrorKind::Unavailable, message).with_hint(
                 "start them; if they are gone for good, add others and run `hpf dfs safemode off \
                  --force`",

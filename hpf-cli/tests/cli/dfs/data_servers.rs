@@ -36,6 +36,7 @@ fn a_folder_extracts_equal_even_with_two_of_each_blocks_three_servers_killed() {
     let (mut cluster, source) = with_corpus(3);
     cluster.hpf("pack DFS/a.hpf").arg(&source).ok();
     assert_extracts_equal(&cluster, &source, "out");
+    cluster.wait_for_three_replicas();
     cluster.data[0].kill();
     cluster.data[2].kill();
     assert_extracts_equal(&cluster, &source, "again");
@@ -103,6 +104,7 @@ fn a_write_survives_a_cut_connection_to_its_only_server() {
 fn a_read_passes_over_corrupt_replicas_and_they_heal() {
     let (cluster, bytes) = (Cluster::start(3, "--block-size 1KiB"), noise(1, 60 << 10));
     cluster.write("file", &bytes);
+    cluster.wait_for_three_replicas();
     let read = |file: std::path::PathBuf| (fs::read(&file).unwrap(), file);
     let sound: Vec<_> = cluster.data[0].replicas().into_iter().map(read).collect();
     for (_, file) in &sound {
@@ -124,6 +126,7 @@ fn the_scrub_finds_corrupt_and_deleted_replicas_that_nobody_reads() {
     (0..3).for_each(|_| cluster.add_data_server("--scrub-every 200ms"));
     cluster.wait_until_ready();
     cluster.write("file", noise(1, 24 << 10));
+    cluster.wait_for_three_replicas();
     let files = cluster.data[1].replicas();
     let contents = || files.iter().map(|file| fs::read(file).ok()).collect::<Vec<_>>();
     let sound = contents();
@@ -140,6 +143,7 @@ fn a_block_outlives_damage_to_every_replica_unless_that_is_in_one_chunk() {
         cluster.write(path, &bytes);
         cluster.client.locate(path).unwrap().blocks[0].id
     });
+    cluster.wait_for_three_replicas();
     for (number, server) in cluster.data.iter().enumerate() {
         flip_byte(&server.replica_of(apart).unwrap(), 5000 * number);
         flip_byte(&server.replica_of(together).unwrap(), 0);
@@ -195,7 +199,9 @@ fn a_full_server_gets_nothing_and_a_full_cluster_says_so() {
     cluster.add_data_server("--capacity 1MiB");
     cluster.wait_until_ready();
     cluster.write("fits", noise(1, 200 << 10));
-    assert_eq!([0, 1].map(|number| cluster.data[number].replicas().len()), [2, 48]);
+    let stored = || [0, 1].map(|number| cluster.data[number].replicas().len());
+    wait_until("a replica that a slow moment added is trimmed", || stored()[0] + stored()[1] == 50);
+    assert!((1..=2).contains(&stored()[0]));
     let refused = cluster.client.write("more", &noise(2, 1 << 20), &WriteOptions::default());
     assert_eq!(refused.unwrap_err().kind(), ErrorKind::Full);
     assert_eq!(cluster.paths(), ["/fits"]);

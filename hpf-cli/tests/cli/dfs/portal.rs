@@ -145,7 +145,9 @@ fn paging_shows_each_name_once_and_can_jump() {
     let cluster = Cluster::start(1, "--replication 1");
     let mut names: Vec<_> = (0..199).map(|number| format!("a{number:03}")).collect();
     names.extend(["lib.rs", "lib/in", "m 0", "m 1"].map(String::from));
-    names.iter().for_each(|name| cluster.sandbox.write(format!("src/é +/{name}"), ""));
+    for name in &names {
+        cluster.sandbox.write(format!("src/é +/{name}"), "");
+    }
     cluster.hpf("pack DFS/a.hpf src").ok();
     cluster.hpf("dfs put src plain").ok();
     names[200] = "lib".into();

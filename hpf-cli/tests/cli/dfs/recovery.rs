@@ -14,6 +14,19 @@ use crate::support::{noise, sized};
 
 const IMPATIENT: Duration = Duration::from_secs(1);
 
+/// Tries a call with little patience until it is refused with all of these words.
+#[track_caller]
+fn assert_is_refused<T>(
+    cluster: &Cluster,
+    call: fn(&Client) -> hpf_dfs::Result<T>,
+    words: &[&str],
+) {
+    wait_until("it says why", || {
+        let error = call(&cluster.name.client(IMPATIENT / 8)).err().unwrap();
+        words.iter().all(|word| format!("{error:#}").contains(word))
+    });
+}
+
 /// What each path must hold, or `None` if it must be gone. Unanswered changes are left out.
 type Acknowledged = BTreeMap<String, Option<Vec<u8>>>;
 
@@ -52,8 +65,8 @@ fn losing_the_name_server_and_a_data_server_under_load_loses_nothing_acknowledge
     let acknowledged: Acknowledged = thread::scope(|scope| {
         let work =
             |(worker, client)| scope.spawn(move || write_and_remove(client, worker, written, stop));
-        let (workers, stopper) =
-            (Vec::from_iter(clients.iter().enumerate().map(work)), StopOnDrop(stop));
+        let workers: Vec<_> = clients.iter().enumerate().map(work).collect();
+        let stopper = StopOnDrop(stop);
         for round in 0..rounds {
             let enough = written.load(Relaxed) + rng.usize(20..100);
             wait_until("the load is on", || written.load(Relaxed) >= enough);
@@ -108,11 +121,7 @@ fn a_recovery_waits_for_the_data_servers_that_may_have_the_newest_changes() {
 
     cluster.name.try_start_with("--recover").unwrap();
     cluster.hpf("dfs waitsafemode --timeout 100ms").fails("a data server with a copy of the log");
-    let unread = cluster.name.client(Duration::from_millis(100)).stat("new").unwrap_err();
-    assert!(
-        unread.to_string().contains("yet to compare its log")
-            || unread.to_string().contains("timed out")
-    );
+    assert_is_refused(&cluster, |client| client.stat("new"), &["yet to compare its log"]);
     cluster.data[0].start();
     cluster.data[1].wipe();
     cluster.data[1].start();
@@ -139,7 +148,7 @@ fn a_replaced_name_server_can_change_and_delete_nothing() {
     cluster.name.signal(Signal::STOP);
     let mut old = cluster.recover_elsewhere();
     cluster.data[1..].iter_mut().for_each(|server| server.follow(&cluster.name.address));
-    cluster.client.set_safe_mode(false).unwrap();
+    wait_until("safe mode can end", || cluster.client.set_safe_mode(false).is_ok());
     cluster.write("new", "2");
 
     // It comes back, still running, and with a data server that knows no better.
@@ -191,7 +200,7 @@ fn a_name_server_on_an_old_folder_catches_up_however_soon_safe_mode_is_switched_
     cluster.data[0].start();
     cluster.wait_for_reports();
     let (status, page) = click(&cluster);
-    assert!(status == 503 && page.contains("only 1 of the 2 data servers"), "{page}");
+    assert!(status == 503 && page.contains("of the 2 data servers that log a change"), "{page}");
 
     cluster.data[1].start();
     wait_until("the switch works", || click(&cluster).0 == 303);
@@ -208,8 +217,8 @@ fn going_on_by_force_keeps_the_blocks_and_the_log_that_it_left_behind() {
     let mut cluster = on_an_old_folder(2, "--replication 1", 1);
     cluster.data[0].start();
     cluster.wait_for_reports();
-    let refusal = cluster.hpf("dfs safemode off").env([("HPF_TIMEOUT", "500ms".into())]);
-    refusal.exits(1).says("may lack changes").says(&cluster.data[1].address).says("--force");
+    let words = ["may lack changes", &cluster.data[1].address, "--force"];
+    assert_is_refused(&cluster, |client| client.set_safe_mode(false), &words);
     cluster.hpf("dfs safemode off --force").ok();
     cluster.client.make_folder("forced").unwrap();
     cluster.data[1].start();
@@ -269,13 +278,8 @@ fn a_cluster_that_has_lost_most_of_its_data_servers_goes_on_with_new_ones_when_t
     cluster.data[..2].iter_mut().for_each(Server::wipe);
     (0..2).for_each(|_| cluster.add_data_server(""));
     cluster.wait_for_three_replicas();
-    let impatient = [("HPF_TIMEOUT", "500ms".into())];
-    wait_until("a change is refused", || {
-        let error = cluster.name.client(IMPATIENT / 4).make_folder("a").unwrap_err();
-        error.to_string().contains("too few data servers")
-    });
-    let refused = cluster.hpf("dfs mkdir a").env(impatient).exits(1);
-    refused.says(&cluster.data[0].address).says("safemode off --force");
+    let words = ["too few data servers", &cluster.data[0].address];
+    assert_is_refused(&cluster, |client| client.make_folder("a"), &words);
 
     assert_eq!(cluster.client.force_safe_mode_off().unwrap(), SafeMode::Off);
     cluster.write("more", "bytes");

@@ -16,6 +16,7 @@ fn replicas(cluster: &Cluster) -> Vec<Vec<PathBuf>> {
 fn restarted_with_a_server_missing() -> Cluster {
     let mut cluster = Cluster::start(4, "--block-size 1KiB");
     cluster.write("file", noise(1, 30 << 10));
+    cluster.wait_for_three_replicas();
     let before = replicas(&cluster);
     cluster.name.kill();
     cluster.data.iter_mut().for_each(Server::kill);

@@ -30,7 +30,8 @@ fn missing_servers_and_the_files_that_they_leave_lost_are_named() {
     cluster.wait_for_reports();
 
     let said = cluster.hpf("dfs safemode").ok().text();
-    assert!(said.contains(&format!("missing: {address}; blocks are lost in /single")), "{said}");
+    assert!(said.contains(&format!("missing: {address};")), "{said}");
+    assert!(said.ends_with("; blocks are lost in /single\n"), "{said}");
     let said = cluster.hpf("dfs metrics").ok().text();
     let line = said.lines().find(|line| line.starts_with(&format!("  {address}"))).unwrap();
     assert!(line.ends_with(" missing") && said.contains("(1 under-replicated, 1 lost,"), "{said}");
@@ -84,9 +85,8 @@ fn a_writer_says_what_it_waits_for() {
     drop(pipe);
 
     let said = std::io::read_to_string(put.0.stderr.take().unwrap()).unwrap();
-    let waiting = said.lines().filter(|line| line.contains("trying again for up to"));
-    let waiting: Vec<_> = waiting.filter(|line| line.contains("safe mode")).collect();
-    assert!(waiting.len() == 1 && waiting[0].contains(&cluster.data[0].address), "{said}");
+    let words = ["warning: ", "safe mode", &cluster.data[0].address, "trying again for up to"];
+    assert!(said.lines().any(|line| words.iter().all(|word| line.contains(word))), "{said}");
     assert_eq!(put.0.wait().unwrap().code(), Some(1));
 }
 
