@@ -10,6 +10,7 @@ mod output;
 mod report;
 mod signals;
 mod stats;
+mod warnings;
 
 use std::process::ExitCode;
 
@@ -56,6 +57,7 @@ fn main() -> ExitCode {
     let cli = Cli::try_parse()
         .or_else(|_| Cli::from_arg_matches(&Cli::whole().get_matches()))
         .unwrap_or_else(|error| error.exit());
+    warnings::print();
     let mut report = report::Report::new(cli.quiet);
     let result = cli.command.start(&mut report);
     if cli.stats {

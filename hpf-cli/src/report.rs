@@ -34,6 +34,7 @@ impl Report {
                 ProgressStyle::with_template(BAR).unwrap_or_else(|_| ProgressStyle::default_bar());
             let bar = ProgressBar::no_length().with_style(style).with_message(activity);
             bar.enable_steady_tick(Duration::from_millis(100));
+            crate::warnings::print_above(&bar);
             self.bar = Some(bar);
         }
     }
