@@ -25,7 +25,7 @@ pub(crate) struct Location {
 
 impl Location {
     pub(crate) fn archive(&self) -> Result<Archive> {
-        let store = hpf_remote::store(&self.archive).map_err(|error| bad_location(&error))?;
+        let store = config().store(&self.archive).map_err(|error| bad_location(&error))?;
         Ok(Archive::new(stats::watch(store)).with_interrupt(crate::signals::INTERRUPT.clone()))
     }
 
@@ -53,7 +53,7 @@ pub(crate) fn source(location: &Path) -> Result<Source> {
     if let Some(path) = local_path(location)? {
         return Ok(path.into());
     }
-    let (store, name) = hpf_remote::source(location).map_err(|error| bad_location(&error))?;
+    let (store, name) = config().source(location).map_err(|error| bad_location(&error))?;
     Ok(Source::in_store(stats::watch(store), name))
 }
 
@@ -207,4 +207,10 @@ fn part_size(text: &str) -> std::result::Result<u64, String> {
     Some(size(text)?)
         .filter(|size| (1 << 10..=1 << 40).contains(size))
         .ok_or_else(|| "it must be from 1KiB to 1TiB".into())
+}
+
+/// The environment's settings, under which Ctrl-C ends a wait for a server.
+pub(crate) fn config() -> hpf_remote::Config {
+    let is_interrupted = || crate::signals::INTERRUPT.load(std::sync::atomic::Ordering::Relaxed);
+    hpf_remote::Config::from_env().with_interrupt(is_interrupted)
 }

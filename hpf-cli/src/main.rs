@@ -21,6 +21,8 @@ Locations:
   PATH                   a folder on this machine
   dfs://HOST:PORT/PATH   on the file system of `hpf dfs`, with HPF_DFS_TOKEN if that has one
   s3://BUCKET/PATH       with AWS_ACCESS_KEY_ID, AWS_REGION, AWS_ENDPOINT_URL, AWS_PROFILE and so on
+  gs://BUCKET/PATH       with GOOGLE_APPLICATION_CREDENTIALS, or the login of gcloud
+  az://CONTAINER/PATH    with AZURE_STORAGE_ACCOUNT and AZURE_STORAGE_KEY or the like, also abfss://
   hdfs://HOST:PORT/PATH  with HADOOP_CONF_DIR, also hdfs://SERVICE/PATH and hdfs:///PATH
 
 Exit status:

@@ -4,7 +4,7 @@ import uuid
 
 import pytest
 
-from support import hpf_command
+from support import REPOSITORY, hpf_command
 
 
 @pytest.fixture
@@ -32,11 +32,23 @@ def dfs(tmp_path_factory):
         server.communicate()
 
 
-@pytest.fixture(
-    params=["local", "dfs", *(pytest.param(s, marks=pytest.mark.servers) for s in ["s3", "hdfs"])]
-)
+def on_servers(*stores):
+    return [pytest.param(store, marks=pytest.mark.servers) for store in stores]
+
+
+@pytest.fixture(params=["local", "dfs", *on_servers("s3", "hdfs")])
 def location(request, path, monkeypatch):
     """Where no archive is yet, on each kind of store."""
+    return new_location(request, path, monkeypatch)
+
+
+@pytest.fixture(params=on_servers("gcs", "azure"))
+def cloud(request, path, monkeypatch):
+    """The same in the other clouds, which share their code with S3."""
+    return new_location(request, path, monkeypatch)
+
+
+def new_location(request, path, monkeypatch):
     name = f"tests/{uuid.uuid4().hex}/y=1/a+b %3A c"
     match request.param:
         case "local":
@@ -45,11 +57,10 @@ def location(request, path, monkeypatch):
             return f"dfs://{request.getfixturevalue('dfs')}/{name}"
         case "hdfs":
             return f"hdfs://127.0.0.1:{os.environ.get('HPF_HDFS_PORT', '19000')}/{name}"
-    for variable in [variable for variable in os.environ if variable.startswith("AWS_")]:
+    for variable in [it for it in os.environ if it.startswith(("AWS_", "AZURE_", "GOOGLE_"))]:
         monkeypatch.delenv(variable)
-    port = os.environ.get("HPF_S3_PORT", "19100")
-    monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{port}")
-    monkeypatch.setenv("AWS_ACCESS_KEY_ID", "hpf-test-key")
-    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "hpf-test-secret")
-    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
-    return f"s3://hpf-test/{name}"
+    exports = subprocess.check_output([REPOSITORY / f"scripts/{request.param}-local", "env"])
+    for line in exports.decode().splitlines():
+        monkeypatch.setenv(*line.removeprefix("export ").split("=", 1))
+    scheme = {"s3": "s3", "gcs": "gs", "azure": "az"}[request.param]
+    return f"{scheme}://hpf-test/{name}"

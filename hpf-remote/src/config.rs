@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
+use std::panic::RefUnwindSafe;
 use std::path::Path;
 use std::sync::Arc;
 use std::{env, io};
@@ -25,19 +26,35 @@ use crate::url::{Url, invalid, local_path};
 /// ```
 #[derive(Clone, derive_more::Debug)]
 #[debug("{:?}", _0.keys())]
-pub struct Config(BTreeMap<String, String>);
+pub struct Config(BTreeMap<String, String>, Interrupt);
+
+/// Says whether the user wants a long wait to end.
+#[derive(Clone, Default)]
+pub(crate) struct Interrupt(Option<Arc<dyn Fn() -> bool + Send + Sync + RefUnwindSafe>>);
+
+impl Interrupt {
+    pub(crate) fn is_set(&self) -> bool {
+        self.0.as_ref().is_some_and(|is_set| is_set())
+    }
+}
 
 impl Config {
-    /// No settings: it reads no AWS profile or Hadoop file, and asks no metadata service for keys.
+    /// No settings: it reads no profile, login or Hadoop file, and asks no metadata service for keys.
     pub fn new() -> Self {
-        Self(BTreeMap::new()).set("AWS_EC2_METADATA_DISABLED", "true")
+        let switches = ["AWS_EC2_METADATA_DISABLED", "AZURE_METADATA_DISABLED", "NO_GCE_CHECK"];
+        switches.into_iter().fold(Self::empty(), |config, name| config.set(name, "true"))
+    }
+
+    fn empty() -> Self {
+        Self(BTreeMap::new(), Interrupt::default())
     }
 
     /// The settings that the environment has now.
     pub fn from_env() -> Self {
         // The HDFS client reads the user's name itself, and knows that Kerberos overrides it.
         let is_wanted = |name: &str| {
-            name.starts_with("AWS_")
+            ["AWS_", "AZURE_", "GOOGLE_"].iter().any(|cloud| name.starts_with(cloud))
+                || matches!(name, "CLOUDSDK_CONFIG" | "IDENTITY_ENDPOINT" | "NO_GCE_CHECK")
                 || matches!(name, "HADOOP_CONF_DIR" | "HADOOP_HOME" | "HOME")
                 || matches!(name, "HPF_DFS_TOKEN" | "HPF_TIMEOUT")
         };
@@ -45,12 +62,12 @@ impl Config {
             let name = name.into_string().ok().filter(|name| is_wanted(name))?;
             Some((name, value.to_string_lossy().into_owned()))
         });
-        wanted.fold(Self(BTreeMap::new()), |config, (name, value)| config.set(name, value))
+        wanted.fold(Self::empty(), |config, (name, value)| config.set(name, value))
     }
 
     /// Sets what an environment variable would, or a Hadoop property if `name` has a dot in it.
     ///
-    /// The variables are `AWS_*`, `HADOOP_CONF_DIR`, `HADOOP_HOME`, `HADOOP_USER_NAME`,
+    /// The variables are those of the clouds, `HADOOP_CONF_DIR`, `HADOOP_HOME`, `HADOOP_USER_NAME`,
     /// `HPF_DFS_TOKEN` and `HPF_TIMEOUT`, in any letter case. White space around a value is
     /// dropped, and an empty value unsets the name.
     #[must_use]
@@ -64,6 +81,17 @@ impl Config {
             value => self.0.insert(name, value.into()),
         };
         self
+    }
+
+    /// Makes a wait for a server, which can last minutes, end in an error once `is_set` says so.
+    ///
+    /// It is asked many times a second during such a wait, on the thread that waits.
+    #[must_use]
+    pub fn with_interrupt(
+        self,
+        is_set: impl Fn() -> bool + Send + Sync + RefUnwindSafe + 'static,
+    ) -> Self {
+        Self(self.0, Interrupt(Some(Arc::new(is_set))))
     }
 
     /// Like [`store`](crate::store), with these settings.
@@ -92,6 +120,10 @@ impl Config {
         let name = name.to_str().ok_or_else(|| invalid(shown, "its name must be UTF-8"))?;
         let parent = if parent.as_os_str().is_empty() { Path::new(".") } else { parent };
         Ok((Arc::new(LocalStore::new(parent)), name.into()))
+    }
+
+    pub(crate) fn interrupt(&self) -> Interrupt {
+        self.1.clone()
     }
 
     pub(crate) fn get(&self, name: &str) -> Option<&str> {

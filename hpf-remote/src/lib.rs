@@ -1,4 +1,4 @@
-//! Keeps archives on S3 and HDFS, and turns any location, a path or a URL, into a [`Store`].
+//! Keeps archives in the clouds and on HDFS, and turns any location, a path or a URL, into a [`Store`].
 //!
 //! ```no_run
 //! use hpf_format::Reader;
@@ -12,23 +12,28 @@
 //! | --- | --- | --- |
 //! | a path, or `file:///path` | | |
 //! | `s3://bucket/path`, or `s3a://` or `s3n://` | `s3` | `AWS_*` and the profiles in `~/.aws` |
+//! | `gs://bucket/path` | `gcs` | `GOOGLE_*` and the login of `gcloud` |
+//! | `az://container/path`, `abfss://container@account.dfs.core.windows.net/path` | `azure` | `AZURE_*` and the login of `az` |
 //! | `hdfs://host:port/path`, `hdfs://service/path`, `hdfs:///path` | `hdfs` | `HADOOP_CONF_DIR` |
 //!
 //! The path of a URL is literal: only a `file:` URL is percent-decoded. The functions here take their
 //! settings from the environment, and a [`Config`] takes them from the program.
 //!
 //! Every call blocks, and has a timeout. Stores can be used and dropped on any thread, inside any
-//! async runtime, and in a child after `fork`.
+//! async runtime, and in a child after `fork`. A long wait is reported as a warning of the `log` crate.
 
-#![cfg_attr(not(all(feature = "s3", feature = "hdfs")), allow(dead_code, unused))]
+#![cfg_attr(
+    not(all(feature = "azure", feature = "gcs", feature = "hdfs", feature = "s3")),
+    allow(dead_code, unused)
+)]
 
 #[cfg(feature = "blocking")]
 mod blocking;
+#[cfg(feature = "cloud")]
+mod cloud;
 mod config;
 #[cfg(feature = "hdfs")]
 mod hdfs;
-#[cfg(feature = "s3")]
-mod s3;
 #[cfg(feature = "testing")]
 #[doc(hidden)]
 pub mod testing;
@@ -66,7 +71,11 @@ fn open(url: &Url, config: &Config) -> io::Result<Arc<dyn Store>> {
     let left_out = |feature| invalid(url, format!("this build lacks the `{feature}` feature"));
     match url.scheme.as_str() {
         #[cfg(feature = "s3")]
-        "s3" | "s3a" | "s3n" => Ok(Arc::new(s3::S3Store::new(url, config)?)),
+        "s3" | "s3a" | "s3n" => Ok(Arc::new(cloud::CloudStore::s3(url, config)?)),
+        #[cfg(feature = "gcs")]
+        "gs" => Ok(Arc::new(cloud::CloudStore::google(url, config)?)),
+        #[cfg(feature = "azure")]
+        "az" | "abfs" | "abfss" => Ok(Arc::new(cloud::CloudStore::azure(url, config)?)),
         #[cfg(feature = "hdfs")]
         "hdfs" => Ok(Arc::new(hdfs::HdfsStore::new(url, config)?)),
         #[cfg(feature = "dfs")]
@@ -78,6 +87,10 @@ fn open(url: &Url, config: &Config) -> io::Result<Arc<dyn Store>> {
         "dfs" => Err(left_out("dfs")),
         #[allow(unreachable_patterns)]
         "s3" | "s3a" | "s3n" => Err(left_out("s3")),
+        #[allow(unreachable_patterns)]
+        "gs" => Err(left_out("gcs")),
+        #[allow(unreachable_patterns)]
+        "az" | "abfs" | "abfss" => Err(left_out("azure")),
         #[allow(unreachable_patterns)]
         "hdfs" => Err(left_out("hdfs")),
         // The rest is not shown, since a signed link has its secret there.

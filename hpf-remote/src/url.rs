@@ -69,7 +69,8 @@ impl Url {
         // A secret key may have slashes in it, so its `@` can come after the first of them.
         let has_port = |(_, port): (&str, &str)| port.parse::<u16>().is_ok();
         let may_start_secret = authority.rsplit_once(':').is_some_and(|halves| !has_port(halves));
-        if authority.contains('@') || (may_start_secret && path.contains('@')) {
+        let has_user = authority.contains('@') && !is_azure_container(&scheme, authority);
+        if has_user || (may_start_secret && path.contains('@')) {
             return Err(invalid(
                 format_args!("{scheme}://..."),
                 "a URL cannot hold a user, key or password; give those in the environment",
@@ -100,6 +101,15 @@ impl Url {
     }
 }
 
+/// Whether it is `CONTAINER@HOST`. Azure's keys are too long and too varied to pass for the former.
+fn is_azure_container(scheme: &str, authority: &str) -> bool {
+    let is_plain = |byte: u8| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'.');
+    matches!(scheme, "az" | "abfs" | "abfss")
+        && authority.split_once('@').is_some_and(|(container, host)| {
+            container.len() <= 63 && container.bytes().chain(host.bytes()).all(is_plain)
+        })
+}
+
 /// Refuses a location.
 pub(crate) fn invalid(location: impl fmt::Display, why: impl fmt::Display) -> io::Error {
     io::Error::new(io::ErrorKind::InvalidInput, format!("{location}: {why}"))
@@ -119,6 +129,7 @@ mod tests {
             ("S3://bucket/y=1/a+b %3A c/?#@", "s3://bucket/y=1/a+b %3A c/?#@"),
             ("hdfs://nn:8020//a//b@c/", "hdfs://nn:8020/a/b@c"),
             ("hdfs:///a", "hdfs:///a"),
+            ("abfss://c@a.dfs.core.windows.net/b", "abfss://c@a.dfs.core.windows.net/b"),
             ("s3://bucket", "s3://bucket/"),
         ] {
             assert_eq!(parse(typed).unwrap(), meant);
@@ -145,7 +156,12 @@ mod tests {
 
     #[test]
     fn keys_in_a_url_are_refused_and_not_repeated() {
-        for url in ["s3://key:secret@bucket/a", "s3a://key:sec/secret@bucket", "x://secret@h/.."] {
+        for url in [
+            "s3://key:secret@bucket/a",
+            "s3a://key:sec/secret@bucket",
+            "x://secret@h/..",
+            "az://a:secret@h/a",
+        ] {
             let message = parse(url).unwrap_err().to_string();
             assert!(message.contains("cannot hold") && !message.contains("sec"), "{message}");
         }

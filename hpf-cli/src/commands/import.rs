@@ -145,7 +145,8 @@ fn input(location: &OsStr, stores: &mut HashMap<String, Arc<dyn Store>>) -> Resu
     if let Some(path) = args::local_path(location.as_ref())? {
         return Ok(Input::path(path));
     }
-    let (store, name) = hpf_remote::source(location).map_err(|error| bad_location(&error))?;
+    let (store, name) =
+        crate::args::config().source(location).map_err(|error| bad_location(&error))?;
     let shared = stores.entry(store.location()).or_insert(store).clone();
     Ok(Input::in_store(stats::watch(shared), name))
 }

@@ -63,7 +63,7 @@ fn refuse_folder(file: &Path) -> Result {
         Some(path) => path.metadata().map_err(failed)?.is_dir(),
         None => {
             let (store, name) =
-                hpf_remote::source(file).map_err(|error| args::bad_location(&error))?;
+                args::config().source(file).map_err(|error| args::bad_location(&error))?;
             name.is_empty() || store.stat(&name).map_err(failed)?.name.ends_with('/')
         }
     };

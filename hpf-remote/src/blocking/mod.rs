@@ -23,7 +23,9 @@ const DEFAULT_TIMEOUT: Duration = Duration::from_secs(20);
 const MAX_TIMEOUT: Duration = Duration::from_secs(24 * 60 * 60);
 const MAX_WORKERS: usize = 8;
 /// Each takes a socket, and a process may be allowed only 256 descriptors.
-const MAX_IN_FLIGHT: usize = 128;
+pub(crate) const MAX_IN_FLIGHT: usize = 128;
+/// For how many timeouts a server is tried that answers, but cannot do the work yet.
+pub(crate) const PATIENCE_IN_TIMEOUTS: u32 = 30;
 
 struct Runtime {
     tokio: tokio::runtime::Runtime,

@@ -8,7 +8,11 @@ use std::io::{self, ErrorKind};
 
 use hdfs_native::HdfsError;
 
+use super::damage::Unserved;
 use crate::blocking::quote;
+
+/// The kind of a data node's failure.
+pub(super) const DATA_NODE_FAILED: ErrorKind = ErrorKind::BrokenPipe;
 
 pub(super) fn explain(authority: &str, error: HdfsError) -> io::Error {
     let (kind, message) = match error {
@@ -21,13 +25,11 @@ pub(super) fn explain(authority: &str, error: HdfsError) -> io::Error {
         HdfsError::IOError(cause) => {
             (ErrorKind::ConnectionAborted, format!("cannot reach HDFS at {authority}: {cause}"))
         }
-        // What follows is the client's whole record of each node.
         HdfsError::DataTransferError(message) if message.starts_with("All DataNodes failed") => {
-            let advice = "`hdfs fsck` tells an outage from corrupt blocks";
-            (ErrorKind::Other, format!("no data node that holds it can be read from; {advice}"))
+            return io::Error::other(Unserved::from_report(&message));
         }
         HdfsError::DataTransferError(message) => {
-            (ErrorKind::Other, format!("a data node failed: {message}"))
+            (DATA_NODE_FAILED, format!("a data node failed: {message}"))
         }
         HdfsError::SASLError(_) | HdfsError::GSSAPIError(..) | HdfsError::NoSASLMechanism => {
             (ErrorKind::PermissionDenied, format!("cannot authenticate; try `kinit`: {error}"))

@@ -9,9 +9,9 @@ use std::mem;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use futures_util::future::try_join_all;
-use hdfs_native::WriteOptions;
 use hdfs_native::client::FileStatus;
 use hdfs_native::file::FileWriter;
+use hdfs_native::{Client, WriteOptions};
 use hpf_format::store::Audience;
 
 use super::cluster::Cluster;
@@ -59,12 +59,17 @@ impl Folders {
         Ok(status::mode(&self.cluster.status(&self.root).await?) & 0o666)
     }
 
-    /// Starts a file, and makes its folder if need be.
-    pub(super) async fn create(&self, path: &str, readers: Readers) -> io::Result<FileWriter> {
+    /// Starts a file, and makes its folder if need be. `layout` gives its blocks' size and copies.
+    pub(super) async fn create(
+        &self,
+        path: &str,
+        readers: Readers,
+        layout: &WriteOptions,
+    ) -> io::Result<FileWriter> {
         let create = async || {
             let mode = if readers == Readers::Owner { 0o600 } else { self.file_mode().await? };
-            let options = WriteOptions::default().permission(mode).create_parent(false);
-            self.cluster.call(self.cluster.client()?.create(path, options)).await
+            let options = layout.clone().permission(mode).create_parent(false);
+            self.cluster.ask(async |client| client.create(path, &options).await).await
         };
         let mut created = create().await;
         for _ in 0..CREATE_TRIES {
@@ -100,7 +105,7 @@ impl Folders {
             } else {
                 self.cluster.folder_mode()?
             };
-            self.cluster.call(self.cluster.client()?.mkdirs(folder, mode, false)).await?;
+            self.cluster.ask(async |client| client.mkdirs(folder, mode, false).await).await?;
             self.state()?.made.insert(folder.into());
         }
         Ok(())
@@ -118,7 +123,7 @@ impl Folders {
         for folder in made.iter().rev() {
             // The same call would delete a file that had taken the folder's place.
             if self.find(folder).await?.is_some_and(|found| found.isdir) {
-                match self.cluster.call(self.cluster.client()?.delete(folder, false)).await {
+                match self.cluster.delete(folder).await {
                     Err(error) if error.kind() != ErrorKind::DirectoryNotEmpty => {
                         return Err(error);
                     }
@@ -140,17 +145,17 @@ impl Folders {
 
     pub(super) async fn restrict(&self, audience: &Audience) -> io::Result<()> {
         self.state()?.audience.narrow(audience);
-        let client = self.cluster.client()?;
         let close = async |folder: &FileStatus| {
             let mode = audience.limit(status::mode(folder), &folder.group);
             if !folder.isdir || mode == status::mode(folder) {
                 return Ok(());
             }
-            self.cluster.call(client.set_permission(&folder.path, mode)).await
+            self.cluster.ask(async |client| client.set_permission(&folder.path, mode).await).await
         };
         let close_all = async {
             close(&self.cluster.status(&self.root).await?).await?;
-            for inner in self.cluster.call(client.list_status(&self.root, false)).await? {
+            let list = async |client: Client| client.list_status(&self.root, false).await;
+            for inner in self.cluster.ask(list).await? {
                 unless_missing(close(&inner).await)?;
             }
             Ok(())

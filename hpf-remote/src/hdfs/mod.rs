@@ -5,9 +5,12 @@
 //! tree, so a walk is the usual listing of one folder after another.
 
 mod cluster;
+mod damage;
 mod failure;
 mod folders;
 mod fork;
+mod pages;
+mod pipeline;
 mod read;
 mod site;
 mod snapshots;
@@ -24,29 +27,44 @@ use hpf_format::store::{
 };
 
 use self::cluster::Cluster;
+use self::damage::Evidence;
 use self::folders::{Folders, Readers};
+use self::pages::Pages;
 use self::read::OpenFile;
 use self::write::Output;
 use crate::Config;
 use crate::blocking::{self, ProcessBound, block_on};
+use crate::config::Interrupt;
 use crate::url::Url;
 
 pub(crate) struct HdfsStore {
     url: Url,
     cluster: Arc<Cluster>,
     folders: Arc<Folders>,
+    evidence: Arc<Evidence>,
+    interrupt: Interrupt,
 }
 
 impl HdfsStore {
     pub(crate) fn new(url: &Url, config: &Config) -> io::Result<Self> {
         let cluster = Arc::new(Cluster::new(url, config)?);
         // With `hdfs:///` spelled out, a pack knows its own archive inside a source.
-        Ok(Self::at(Url { authority: cluster.authority.clone(), ..url.clone() }, cluster))
+        let url = Url { authority: cluster.authority.clone(), ..url.clone() };
+        Ok(Self { interrupt: config.interrupt(), ..Self::at(url, cluster) })
     }
 
     fn at(url: Url, cluster: Arc<Cluster>) -> Self {
         let folders = Arc::new(Folders::new(cluster.clone(), format!("/{}", url.path)));
-        Self { url, cluster, folders }
+        let (evidence, interrupt) = (Arc::new(Evidence::new()), Interrupt::default());
+        Self { url, cluster, folders, evidence, interrupt }
+    }
+
+    fn file(&self, path: &str) -> OpenFile {
+        OpenFile::new(self.cluster.clone(), self.evidence.clone(), &self.absolute(path))
+    }
+
+    fn output(&self, path: &str, readers: Readers) -> io::Result<Output> {
+        Output::create(self.folders.clone(), self.absolute(path), readers, self.interrupt.clone())
     }
 
     fn absolute(&self, path: &str) -> String {
@@ -74,10 +92,10 @@ impl HdfsStore {
     /// Writes `draft`, and renames it to `path`.
     fn write_and_rename(&self, draft: &str, path: &str, bytes: &[u8]) -> io::Result<Published> {
         let (from, to) = (self.absolute(draft), self.absolute(path));
-        let mut file = Output::create(self.folders.clone(), from.clone(), Readers::Final)?;
+        let mut file = self.output(draft, Readers::Final)?;
         file.write(bytes)?;
         file.finish()?;
-        let client = self.cluster.client()?;
+        let client = block_on(self.cluster.client())?;
         match block_on(self.cluster.call(client.rename(&from, &to, false))) {
             Ok(()) => Ok(Published::Created),
             Err(error) => match error.kind() {
@@ -98,20 +116,19 @@ impl ReadStore for HdfsStore {
     }
 
     fn open(&self, path: &str) -> io::Result<Box<dyn StoredFile>> {
-        Ok(Box::new(OpenFile::new(self.cluster.clone(), self.absolute(path))))
+        Ok(Box::new(self.file(path)))
     }
 
     fn read(&self, path: &str, limit: u64) -> io::Result<Vec<u8>> {
-        OpenFile::new(self.cluster.clone(), self.absolute(path)).read_head(limit)
+        self.file(path).read_head(limit)
     }
 
     fn list(&self, folder: &str) -> io::Result<Listing<'_>> {
         let folder = self.absolute(folder);
-        let mut pages = ProcessBound::new(self.cluster.client()?.list_status_iter(&folder, false));
+        let mut pages = ProcessBound::new(Pages::new(&self.cluster, folder.clone()));
         let mut folder_time = None;
         let mut next = move || {
-            let pages = pages.get_mut()?;
-            match block_on(self.cluster.call(async { pages.next().await.transpose() })) {
+            match block_on(pages.get_mut()?.next()) {
                 // The listing of a file is the file.
                 Ok(Some(status)) if status.path == folder => Err(ErrorKind::NotADirectory.into()),
                 Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
@@ -129,8 +146,7 @@ impl ReadStore for HdfsStore {
 
 impl Store for HdfsStore {
     fn create(&self, path: &str) -> io::Result<Box<dyn NewFile>> {
-        let file = Output::create(self.folders.clone(), self.absolute(path), Readers::Owner)?;
-        Ok(Box::new(ProcessBound::new(file)))
+        Ok(Box::new(ProcessBound::new(self.output(path, Readers::Owner)?)))
     }
 
     fn publish(&self, path: &str, bytes: &[u8]) -> io::Result<Published> {
@@ -154,8 +170,7 @@ impl Store for HdfsStore {
     }
 
     fn delete(&self, path: &str) -> io::Result<()> {
-        let (client, path) = (self.cluster.client()?, self.absolute(path));
-        block_on(self.cluster.call(client.delete(&path, false))).map(drop)
+        block_on(self.cluster.delete(&self.absolute(path)))
     }
 
     fn erase_deleted(&self, folder: &str) -> io::Result<()> {

@@ -7,24 +7,27 @@ use std::io::{self, ErrorKind};
 use std::ops::Range;
 use std::pin::pin;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Instant;
 
 use futures_util::TryStreamExt;
 use hdfs_native::file::FileReader;
 use hpf_format::store::StoredFile;
 
 use super::cluster::Cluster;
+use super::damage::Evidence;
 use super::{fork, unclosed};
 use crate::blocking::{self, PerProcess, block_on};
 
 pub(super) struct OpenFile {
     cluster: Arc<Cluster>,
-    path: String,
+    evidence: Arc<Evidence>,
+    path: Arc<str>,
     blocks: PerProcess<Mutex<Option<Arc<FileReader>>>>,
 }
 
 impl OpenFile {
-    pub(super) fn new(cluster: Arc<Cluster>, path: String) -> Self {
-        Self { cluster, path, blocks: PerProcess::new() }
+    pub(super) fn new(cluster: Arc<Cluster>, evidence: Arc<Evidence>, path: &str) -> Self {
+        Self { cluster, evidence, path: path.into(), blocks: PerProcess::new() }
     }
 
     /// The whole file, or its first `limit` bytes.
@@ -42,17 +45,20 @@ impl OpenFile {
     fn prepare(&self) -> io::Result<Arc<FileReader>> {
         fork::before_reading()?;
         let known = self.known_blocks()?.clone();
-        known.map_or_else(|| block_on(self.locate()), Ok)
+        known.map_or_else(|| self.share(block_on(self.locate())?), Ok)
     }
 
-    async fn locate(&self) -> io::Result<Arc<FileReader>> {
-        let found = Arc::new(self.cluster.call(self.cluster.client()?.read(&self.path)).await?);
+    fn share(&self, blocks: FileReader) -> io::Result<Arc<FileReader>> {
+        Ok(self.known_blocks()?.insert(Arc::new(blocks)).clone())
+    }
+
+    async fn locate(&self) -> io::Result<FileReader> {
+        let found = self.cluster.ask(async |client| client.read(&self.path).await).await?;
         unclosed::refuse(&self.cluster, &self.path, found.file_length()).await?;
-        let mut known = self.known_blocks()?;
-        if known.as_ref().is_some_and(|known| known.file_length() != found.file_length()) {
+        if self.known_blocks()?.as_ref().is_some_and(|it| it.file_length() != found.file_length()) {
             return Err(blocking::changed_while_read());
         }
-        Ok(known.insert(found).clone())
+        Ok(found)
     }
 
     async fn fetch(&self, blocks: &FileReader, range: Range<u64>) -> io::Result<Vec<u8>> {
@@ -61,14 +67,20 @@ impl OpenFile {
             return Err(ErrorKind::UnexpectedEof.into());
         }
         let range = range.start as usize..range.end as usize;
-        match self.transfer(blocks, range.clone()).await {
-            Err(_) => self.transfer(&*self.locate().await?, range).await,
-            bytes => bytes,
+        let _turn = blocking::turn().await?;
+        if let Ok(bytes) = self.transfer(blocks, range.clone()).await {
+            return Ok(bytes);
+        }
+        // A reader shuns each node that has failed it, so this one is not shared until it has worked.
+        let (fresh, began) = (self.locate().await?, Instant::now());
+        match self.transfer(&fresh, range).await {
+            Ok(bytes) => self.share(fresh).map(|_| bytes),
+            Err(error) if began.elapsed() >= self.cluster.timeout => Err(error),
+            Err(error) => Err(self.evidence.judge(&self.cluster, error).await),
         }
     }
 
     async fn transfer(&self, blocks: &FileReader, range: Range<usize>) -> io::Result<Vec<u8>> {
-        let _turn = blocking::turn().await?;
         let mut packets = pin!(blocks.read_range_stream(range.start, range.len()));
         let mut bytes = Vec::with_capacity(range.len());
         while bytes.len() < range.len() {
@@ -77,6 +89,9 @@ impl OpenFile {
             let packet =
                 packet.ok_or_else(|| io::Error::other("some of its blocks are missing"))?;
             bytes.extend_from_slice(&packet);
+        }
+        if !range.is_empty() {
+            self.evidence.note_read(&self.path, range.start)?;
         }
         Ok(bytes)
     }

@@ -42,7 +42,7 @@ async fn has_open_block(cluster: &Cluster, file: &FileStatus) -> io::Result<bool
         return Ok(false);
     }
     // Quotas charge in full for a block that is being written, however little of it is known.
-    let usage = cluster.call(cluster.client()?.get_content_summary(&file.path)).await?;
+    let usage = cluster.ask(async |client| client.get_content_summary(&file.path).await).await?;
     let replication = file.replication.unwrap_or(1).into();
     let is_charged = if status::is_erasure_coded(file) {
         len == 0 && usage.space_consumed > 0

@@ -18,7 +18,8 @@ pub struct HttpProxy {
 pub struct Request {
     /// The request line and the headers, whose names are in lower case.
     pub head: String,
-    body: Vec<u8>,
+    /// What follows them.
+    pub body: Vec<u8>,
 }
 
 impl HttpProxy {
@@ -65,6 +66,16 @@ impl Request {
     /// Whether the request line has all of these in it.
     pub fn is(&self, texts: &[&str]) -> bool {
         texts.iter().all(|text| self.line().contains(text))
+    }
+
+    /// The same request with no proof of its sender, for a bucket that allows anyone.
+    #[must_use]
+    pub fn unsigned(&self) -> Self {
+        let is_proof = |line: &&str| {
+            line.starts_with("authorization:") || line.starts_with("x-amz-security-token:")
+        };
+        let head = self.head.split_inclusive('\n').filter(|line| !is_proof(line)).collect();
+        Self { head, body: self.body.clone() }
     }
 
     /// Sends it to the real server, and returns the reply.

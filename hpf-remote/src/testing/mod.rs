@@ -18,23 +18,31 @@ pub use self::http::{HttpProxy, Request, reply};
 pub use self::relay::Relay;
 pub use self::server::Server;
 
-/// Makes two tests of each `fn(Server)`, which need the servers and so are ignored by default.
+/// Makes a test of each `fn(Server)` on S3 and one on HDFS.
 #[doc(hidden)]
 #[macro_export]
 macro_rules! on_both_servers {
-    ($($test:ident),* $(,)?) => {$(
-        mod $test {
-            #[test]
-            #[ignore = "needs scripts/with-servers"]
-            fn on_s3_server() {
-                super::$test($crate::testing::Server::s3());
-            }
+    ($($test:ident),* $(,)?) => {$($crate::on_servers!($test: s3, hdfs);)*};
+}
 
+/// Makes a test of each `fn(Server)` on those and on the other clouds.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! on_every_server {
+    ($($test:ident),* $(,)?) => {$($crate::on_servers!($test: s3, google, azure, hdfs);)*};
+}
+
+/// Makes tests that need the servers, and so are ignored by default.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! on_servers {
+    ($test:ident: $($server:ident),*) => {
+        mod $test {$(
             #[test]
             #[ignore = "needs scripts/with-servers"]
-            fn on_hdfs_server() {
-                super::$test($crate::testing::Server::hdfs());
+            fn $server() {
+                super::$test($crate::testing::Server::$server());
             }
-        }
-    )*};
+        )*}
+    };
 }

@@ -19,6 +19,7 @@ struct State {
     delay: Duration,
     /// The relay is dead once clients have sent this many more bytes.
     bytes_to_live: Option<usize>,
+    are_data_nodes_cut: bool,
     /// Text in a request whose reply is to be lost, and whether the relay dies with it.
     fatal_request: Option<(&'static str, bool)>,
     /// For each data node's port, that of its relay.
@@ -43,6 +44,11 @@ impl Relay {
     /// Cuts every connection, old or new, once clients have sent this many more bytes.
     pub fn die_after(&self, bytes: usize) {
         self.state.lock().unwrap().bytes_to_live = Some(bytes);
+    }
+
+    /// Cuts every connection to a data node, old or new, but none to the name node.
+    pub fn cut_data_nodes(&self) {
+        self.state.lock().unwrap().are_data_nodes_cut = true;
     }
 
     /// Undoes [`Self::die_after`].
@@ -91,7 +97,9 @@ impl Link {
         let (replies, queue) = mpsc::sync_channel::<(Instant, Vec<u8>)>(1024);
         thread::scope(|scope| {
             scope.spawn(|| {
-                match std::iter::repeat_with(|| self.pass_request()).find_map(Result::err) {
+                match std::iter::repeat_with(|| self.pass_request(is_name_node))
+                    .find_map(Result::err)
+                {
                     // An HDFS writer closes its half before the last of its replies has come.
                     Some(end) if end.kind() == io::ErrorKind::UnexpectedEof => {
                         let _ = self.server.shutdown(Shutdown::Write);
@@ -121,11 +129,11 @@ impl Link {
         let _ = (self.client.shutdown(Shutdown::Both), self.server.shutdown(Shutdown::Both));
     }
 
-    fn pass_request(&self) -> io::Result<()> {
+    fn pass_request(&self, is_name_node: bool) -> io::Result<()> {
         let bytes = read_some(&self.client)?;
         let mut state = self.state.lock().unwrap();
         state.bytes_to_live = state.bytes_to_live.map(|left| left.saturating_sub(bytes.len()));
-        if state.bytes_to_live == Some(0) {
+        if state.bytes_to_live == Some(0) || (state.are_data_nodes_cut && !is_name_node) {
             return Err(io::ErrorKind::BrokenPipe.into());
         }
         let holds = |text: &str| bytes.windows(text.len()).any(|window| window == text.as_bytes());

@@ -9,11 +9,15 @@ use hpf_format::store::Store;
 use super::Relay;
 use crate::Config;
 
-/// An S3 or HDFS server on loopback, or a proxy for one.
+/// A server on loopback, or a proxy for one.
 #[derive(Clone, Copy, Debug)]
 pub enum Server {
     /// One that has the bucket and keys that `scripts/s3-local` gives it.
     S3(SocketAddr),
+    /// One that has the bucket and token that `scripts/gcs-local` gives it.
+    Google(SocketAddr),
+    /// One that has the account, container and key that `scripts/azure-local` gives it.
+    Azure(SocketAddr),
     /// A name node.
     Hdfs(SocketAddr),
 }
@@ -29,6 +33,16 @@ impl Server {
         Self::S3(loopback("HPF_S3_PORT", 19100))
     }
 
+    /// The server that `scripts/gcs-local start` runs.
+    pub fn google() -> Self {
+        Self::Google(loopback("HPF_GCS_PORT", 19300))
+    }
+
+    /// The server that `scripts/azure-local start` runs.
+    pub fn azure() -> Self {
+        Self::Azure(loopback("HPF_AZURE_PORT", 19200))
+    }
+
     /// The server that `scripts/hdfs-local start` runs.
     pub fn hdfs() -> Self {
         Self::Hdfs(loopback("HPF_HDFS_PORT", 19000))
@@ -36,17 +50,28 @@ impl Server {
 
     /// Where it listens.
     pub fn address(self) -> SocketAddr {
-        let (Self::S3(address) | Self::Hdfs(address)) = self;
+        let (Self::S3(address)
+        | Self::Google(address)
+        | Self::Azure(address)
+        | Self::Hdfs(address)) = self;
         address
+    }
+
+    /// A server of the same kind at another address.
+    #[must_use]
+    pub fn at(self, address: SocketAddr) -> Self {
+        match self {
+            Self::S3(_) => Self::S3(address),
+            Self::Google(_) => Self::Google(address),
+            Self::Azure(_) => Self::Azure(address),
+            Self::Hdfs(_) => Self::Hdfs(address),
+        }
     }
 
     /// The same server, reached through a new relay. For HDFS that covers the data nodes too.
     pub fn relayed(self) -> (Self, Relay) {
         let relay = Relay::start(self.address(), matches!(self, Self::Hdfs(_)));
-        match self {
-            Self::S3(_) => (Self::S3(relay.address()), relay),
-            Self::Hdfs(_) => (Self::Hdfs(relay.address()), relay),
-        }
+        (self.at(relay.address()), relay)
     }
 
     /// The environment that a process needs to use it.
@@ -57,6 +82,18 @@ impl Server {
                 ("AWS_ACCESS_KEY_ID", Self::KEY.into()),
                 ("AWS_SECRET_ACCESS_KEY", Self::SECRET.into()),
                 ("AWS_EC2_METADATA_DISABLED", "true".into()),
+            ],
+            Self::Google(address) => vec![
+                ("GOOGLE_BASE_URL", format!("http://{address}")),
+                ("GOOGLE_BEARER_TOKEN", Self::SECRET.into()),
+                ("NO_GCE_CHECK", "true".into()),
+            ],
+            Self::Azure(address) => vec![
+                ("AZURE_STORAGE_ENDPOINT", format!("http://{address}/hpftest")),
+                ("AZURE_STORAGE_ACCOUNT", "hpftest".into()),
+                // The secret, in Base64.
+                ("AZURE_STORAGE_KEY", "aHBmLXRlc3Qtc2VjcmV0".into()),
+                ("AZURE_METADATA_DISABLED", "true".into()),
             ],
             Self::Hdfs(_) => Vec::new(),
         }
@@ -72,6 +109,8 @@ impl Server {
     pub fn url(self, path: &str) -> String {
         match self {
             Self::S3(_) => format!("s3://hpf-test/{path}"),
+            Self::Google(_) => format!("gs://hpf-test/{path}"),
+            Self::Azure(_) => format!("az://hpf-test/{path}"),
             Self::Hdfs(address) => format!("hdfs://{address}/{path}"),
         }
     }

@@ -4,12 +4,12 @@ use std::io::ErrorKind;
 use std::thread;
 
 use hpf_format::testing::check_store_contract;
-use hpf_remote::on_both_servers;
+use hpf_remote::on_every_server;
 use hpf_remote::testing::Server;
 
 use crate::{fails, first_name, noise, write};
 
-on_both_servers!(
+on_every_server!(
     the_store_contract_holds,
     sixty_four_threads_can_share_a_file,
     odd_names_are_kept_exactly,

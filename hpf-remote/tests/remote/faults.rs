@@ -29,7 +29,7 @@ fn a_server_that_is_down_is_named() {
 fn a_silent_server_times_out() {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = listener.local_addr().unwrap();
-    for server in [Server::S3(address), Server::Hdfs(address)] {
+    for server in [Server::S3, Server::Google, Server::Azure, Server::Hdfs].map(|at| at(address)) {
         let store = server.config().set("HPF_TIMEOUT", "20ms").store(server.url("a")).unwrap();
         for result in [
             first_name(&store).map(drop),

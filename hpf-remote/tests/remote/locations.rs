@@ -70,6 +70,10 @@ fn a_url_that_cannot_work_is_refused_at_once() {
     for (url, text) in [
         ("gopher://place/a", "not supported"),
         ("s3:///a", "bucket"),
+        ("gs://bucket/a", "found no keys"),
+        ("az://container/a", "AZURE_STORAGE_ACCOUNT"),
+        ("az://container@account.blob.core.windows.net/a", "found no keys"),
+        ("abfss://container@account.example.com/a", "ACCOUNT.dfs.core.windows.net"),
         ("hdfs:///a", "HADOOP_CONF_DIR"),
         ("hdfs://a b/c", "name node"),
     ] {
@@ -90,6 +94,8 @@ fn two_spellings_of_a_place_have_one_location() {
     for (typed, shown) in [("s3a://b/a", "s3://b/a"), ("hdfs:///a", "hdfs://127.0.0.1:1/a")] {
         assert_eq!(config.store(typed).unwrap().location(), shown);
     }
+    let store = Server::azure().config().store("abfss://c@hpftest.dfs.core.windows.net/a");
+    assert_eq!(store.unwrap().location(), "az://c/a");
 }
 
 #[test]

@@ -6,11 +6,14 @@
 
 #![allow(clippy::unwrap_used, clippy::panic)] // In a test's helpers too, a panic is the verdict.
 
+mod azure;
 mod changes;
 mod contract;
 #[cfg(feature = "dfs")]
 mod dfs;
 mod faults;
+mod google;
+mod hdfs_failover;
 mod hdfs_privacy;
 mod hosts;
 mod locations;

@@ -1,12 +1,12 @@
 //! What the S3 store makes of each kind of reply, from a mock server.
 
 use std::io::{self, ErrorKind};
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use hpf_format::store::Published;
 use hpf_remote::testing::{HttpProxy, reply};
 
-use crate::{fails, first_name};
+use crate::{fails, first_name, write};
 
 /// No reply: the connection is closed.
 const LOST: u16 = 0;
@@ -100,10 +100,86 @@ fn a_missing_bucket_is_not_a_missing_file() {
 }
 
 #[test]
-fn a_wrong_region_is_told_the_right_one() {
-    let region = "<Region>eu-west-1</Region>";
-    let mock = HttpProxy::start(|_| error(400, "AuthorizationHeaderMalformed", region));
-    fails(first_name(&mock.server.store("a")), "set AWS_REGION to eu-west-1");
+fn each_bucket_is_asked_in_its_own_region() {
+    let mock = HttpProxy::start(|request| {
+        let is_in = |region| request.head.contains(&format!("/{region}/s3/aws4_request"));
+        if request.is(&["/north/"]) && !is_in("eu-north-1") {
+            error(400, "AuthorizationHeaderMalformed", "<Region>eu-north-1</Region>")
+        } else if request.is(&["/south/"]) && !is_in("af-south-1") {
+            "HTTP/1.1 301 \r\nx-amz-bucket-region: af-south-1\r\nconnection: close\r\n\r\n".into()
+        } else {
+            reply(204, "")
+        }
+    });
+    for bucket in ["north", "south"] {
+        let store = mock.server.config().store(format!("s3://{bucket}")).unwrap();
+        for _ in 0..3 {
+            store.delete("file").unwrap();
+        }
+        assert_eq!(mock.count(&[bucket]), 4);
+    }
+}
+
+#[test]
+fn a_server_that_always_names_another_region_is_not_followed_for_ever() {
+    let mock = HttpProxy::start(|request| {
+        let other = if request.head.contains("/one/s3/") { "two" } else { "one" };
+        error(400, "AuthorizationHeaderMalformed", &format!("<Region>{other}</Region>"))
+    });
+    fails(first_name(&mock.server.store("a")), "AuthorizationHeaderMalformed");
+}
+
+#[test]
+fn a_server_that_stays_busy_is_given_up_on_and_the_next_call_waits_less() {
+    let mock = HttpProxy::start(|_| error(503, "SlowDown", ""));
+    let store = mock.server.config().set("HPF_TIMEOUT", "100ms").store("s3://bucket").unwrap();
+    fails(store.read("file", 1), "gave up after 3s");
+    let before = mock.count(&[]);
+    fails(store.delete("file"), "SlowDown");
+    assert!(mock.count(&[]) - before < 10);
+}
+
+#[test]
+fn an_interrupt_ends_the_wait_for_a_busy_server() {
+    let mock = HttpProxy::start(|_| error(503, "SlowDown", ""));
+    let store = mock.server.config().with_interrupt(|| true).store("s3://bucket").unwrap();
+    fails(store.read("file", 1), "interrupted");
+    assert_eq!(mock.count(&[]), 4);
+}
+
+#[test]
+fn odd_metadata_is_at_worst_the_fault_of_its_object() {
+    let with_headers = |headers: &'static str| {
+        let head = "HTTP/1.1 206 \r\ncontent-range: bytes 0-0/1\r\ncontent-length: 1";
+        let mock = HttpProxy::start(move |_| format!("{head}\r\n{headers}\r\n\r\nx").into());
+        mock.server.store("a").read("file", 1)
+    };
+    let text =
+        "content-disposition: attachment; filename=é\r\nx-amz-meta-a: 日本\r\ncontent-type: ü";
+    assert_eq!(with_headers(text).unwrap(), b"x");
+    assert_eq!(fails(with_headers("x-goog-meta-é: a"), "metadata").kind(), ErrorKind::InvalidInput);
+}
+
+#[test]
+fn a_file_just_written_serves_as_the_probe_and_is_not_brought_back_by_it() {
+    for is_deleted in [false, true] {
+        let keys = Arc::new(Mutex::new(std::collections::BTreeSet::new()));
+        let held = keys.clone();
+        let mock = HttpProxy::start(move |request| {
+            let key = request.head.split(' ').nth(1).unwrap().to_owned();
+            if request.is(&["DELETE"]) {
+                held.lock().unwrap().remove(&key);
+                return reply(204, "");
+            }
+            reply(if held.lock().unwrap().insert(key) { 200 } else { 412 }, "")
+        });
+        let store = mock.server.store("a");
+        write(&store, "part", b"x").unwrap();
+        keys.lock().unwrap().retain(|_| !is_deleted);
+        assert!(matches!(store.publish("manifest", b"x"), Ok(Published::Created)));
+        assert_eq!(keys.lock().unwrap().len(), if is_deleted { 1 } else { 2 });
+        assert!(is_deleted || mock.count(&[]) == 3);
+    }
 }
 
 #[test]

@@ -2,16 +2,16 @@
 
 use std::thread;
 
-use hpf_remote::on_both_servers;
 use hpf_remote::testing::Server;
+use hpf_remote::{on_both_servers, on_every_server};
 
 use super::Site;
 use crate::support::{Sandbox, noise, sized};
 
-on_both_servers!(
+on_both_servers!(a_copy_made_with_the_usual_tool_opens_both_ways);
+on_every_server!(
     a_folder_packs_and_extracts_equal,
     every_command_takes_a_url,
-    a_copy_made_with_the_usual_tool_opens_both_ways,
     eight_writers_at_once_lose_nothing,
 );
 

@@ -1,13 +1,16 @@
-//! Archives and sources on real S3 and HDFS servers. To run these:
+//! Archives and sources on the test servers. To run these:
 //!
 //! ```text
 //! scripts/with-servers scripts/test-remote
 //! ```
 
+mod busy;
 mod commands;
 mod convert;
+mod data_nodes;
 mod defaults;
 mod failures;
+mod keys;
 mod requests;
 mod sources;
 
@@ -18,7 +21,7 @@ use hpf_remote::testing::Server;
 
 use crate::support::{Call, Sandbox};
 
-/// Held for writing while the name node is in safe mode, which would fail other tests.
+/// Held for writing while the name node is in safe mode or a data node is down, which would fail other tests.
 static CLUSTER: RwLock<()> = RwLock::new(());
 
 /// A local sandbox, and a new folder on a server. The archive there is always `a.hpf`.
@@ -89,8 +92,9 @@ impl Site {
 }
 
 #[track_caller]
-fn script(name: &str, args: &[&str]) {
+fn script(name: &str, args: &[&str]) -> String {
     let path = format!("{}/../scripts/{name}", env!("CARGO_MANIFEST_DIR"));
     let output = Command::new(path).args(args).output().unwrap();
     assert!(output.status.success(), "{args:?}: {}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap().trim_end().into()
 }

@@ -1,48 +1,74 @@
-//! A store under a prefix of an S3 bucket.
+//! A store under a prefix of a bucket, on S3, Google Cloud Storage or Azure Blob Storage.
 //!
-//! Publishing is a PUT with `If-None-Match: *`. Some servers ignore that header and overwrite,
-//! which would lose commits, so a store tests the server before it first publishes.
+//! Publishing is a PUT on the condition that its key is free. Each cloud has a module, which
+//! implements [`Service`].
 
+#[cfg(feature = "azure")]
+mod azure;
 mod bucket;
-mod erase;
+mod connections;
+#[cfg(feature = "gcs")]
+mod google;
 mod listing;
-mod profile;
+mod probe;
 mod raw;
 mod refusal;
+mod remains;
+#[cfg(feature = "s3")]
+mod s3;
+mod service;
 mod settings;
+mod throttle;
 mod transport;
 mod upload;
 
 use std::io::{self, ErrorKind};
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 
 use hpf_format::store::{FileInfo, Listing, NewFile, Published, ReadStore, Store, StoredFile};
 use itertools::Itertools;
 use once_cell::race::OnceBox;
 
 use self::bucket::Bucket;
+use self::probe::Probe;
+use self::service::Service;
 use self::upload::Upload;
 use crate::Config;
 use crate::blocking::{self, ProcessBound, block_on};
-use crate::url::Url;
+use crate::url::{Url, invalid};
 
-/// Two would do, but that another writer's commit may clear the probe away between them.
-const PROBE_WRITES: usize = 8;
-
-pub(crate) struct S3Store {
+pub(crate) struct CloudStore {
+    /// One name for one place, by which a pack knows its own archive inside a source.
     url: Url,
     bucket: Arc<Bucket>,
-    honours_condition: AtomicBool,
+    probe: Arc<Probe>,
 }
 
-impl S3Store {
-    pub(crate) fn new(url: &Url, config: &Config) -> io::Result<Self> {
-        let bucket = Arc::new(Bucket::new(url, config)?);
-        // One name for one place, by which a pack knows its own archive inside a source.
-        let url = Url { scheme: "s3".into(), ..url.clone() };
-        Ok(Self { url, bucket, honours_condition: AtomicBool::new(false) })
+impl CloudStore {
+    #[cfg(feature = "s3")]
+    pub(crate) fn s3(url: &Url, config: &Config) -> io::Result<Self> {
+        let service = s3::S3::new(&url.authority, config).map_err(|why| invalid(url, why))?;
+        Self::new(Url { scheme: "s3".into(), ..url.clone() }, service, config)
+    }
+
+    #[cfg(feature = "gcs")]
+    pub(crate) fn google(url: &Url, config: &Config) -> io::Result<Self> {
+        let service =
+            google::Google::new(&url.authority, config).map_err(|why| invalid(url, why))?;
+        Self::new(url.clone(), service, config)
+    }
+
+    #[cfg(feature = "azure")]
+    pub(crate) fn azure(url: &Url, config: &Config) -> io::Result<Self> {
+        let service = azure::Azure::new(&url.authority, config).map_err(|why| invalid(url, why))?;
+        let (scheme, authority) = ("az".into(), service.authority.clone());
+        Self::new(Url { scheme, authority, path: url.path.clone() }, service, config)
+    }
+
+    fn new(url: Url, service: impl Service + 'static, config: &Config) -> io::Result<Self> {
+        let bucket = Arc::new(Bucket::new(Box::new(service), config)?);
+        Ok(Self { url, bucket, probe: Arc::default() })
     }
 
     /// The prefix of every key in `folder`.
@@ -58,34 +84,9 @@ impl S3Store {
         let key = &self.url.path;
         !key.is_empty() && block_on(self.bucket.head(key)).is_ok_and(|object| object.size > 0)
     }
-
-    /// Fails unless the server refuses to create a scratch object beside `key` twice.
-    async fn probe(&self, key: &str) -> io::Result<()> {
-        let probe = blocking::draft_of(key)?;
-        for _ in 0..PROBE_WRITES {
-            match self.bucket.put_if_absent(&probe, b"probe").await? {
-                Published::Created => {}
-                Published::Exists => {
-                    self.honours_condition.store(true, Ordering::Relaxed);
-                    break;
-                }
-                Published::Unconfirmed(error) => return Err(error),
-            }
-        }
-        // If this fails, the next commit to succeed tries again and reports it.
-        let _ = self.bucket.delete(&probe).await;
-        if self.honours_condition.load(Ordering::Relaxed) {
-            return Ok(());
-        }
-        Err(io::Error::new(
-            ErrorKind::Unsupported,
-            "the server ignores `If-None-Match: *`, so writers could overwrite each other's \
-             commits; upgrade it, or write the archive elsewhere and copy it there",
-        ))
-    }
 }
 
-impl ReadStore for S3Store {
+impl ReadStore for CloudStore {
     fn location(&self) -> String {
         self.url.to_string()
     }
@@ -118,16 +119,15 @@ impl ReadStore for S3Store {
     }
 }
 
-impl Store for S3Store {
+impl Store for CloudStore {
     fn create(&self, path: &str) -> io::Result<Box<dyn NewFile>> {
-        Ok(Box::new(ProcessBound::new(Upload::new(self.bucket.clone(), self.url.join(path)))))
+        let upload = Upload::new(self.bucket.clone(), self.probe.clone(), self.url.join(path));
+        Ok(Box::new(ProcessBound::new(upload)))
     }
 
     fn publish(&self, path: &str, bytes: &[u8]) -> io::Result<Published> {
         let key = self.url.join(path);
-        if !self.honours_condition.load(Ordering::Relaxed) {
-            block_on(self.probe(&key))?;
-        }
+        block_on(self.probe.pass(&self.bucket, &key))?;
         block_on(self.bucket.put_if_absent(&key, bytes))
     }
 
@@ -147,7 +147,7 @@ impl Store for S3Store {
     }
 
     fn erase_deleted(&self, folder: &str) -> io::Result<()> {
-        block_on(erase::erase(&self.bucket, &self.prefix(folder)))
+        block_on(self.bucket.service.erase(&self.bucket, &self.prefix(folder)))
     }
 }
 

@@ -2,10 +2,10 @@
 //!
 //! `object_store` signs and retries. What is worth a retry is decided here, as is how long to wait:
 //! a server is given up on when it falls silent, not when a transfer is long. Every failure leaves
-//! as an [`io::Error`] inside an [`HttpError`], which [`refusal::explain`] takes out again.
+//! as a [`Failure`] inside an [`HttpError`].
 
 use std::error::Error;
-use std::io::{self, ErrorKind};
+use std::io::ErrorKind;
 use std::mem;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -14,16 +14,16 @@ use std::time::Duration;
 use async_trait::async_trait;
 use futures_util::TryStreamExt;
 use hpf_format::store::Bytes;
-use http::{Response, StatusCode, header};
+use http::{HeaderValue, Method, Response, StatusCode, header};
 use object_store::ClientOptions;
 use object_store::client::{
     HttpClient, HttpConnector, HttpError, HttpErrorKind, HttpRequest, HttpResponse, HttpService,
-    ReqwestConnector,
 };
 use tokio::time::timeout;
 
-use super::raw::{RawReply, RawRequest};
-use super::refusal::{self, Failure};
+use super::connections::Connections;
+use super::raw::{EMPTY_LISTING, RawReply, RawRequest};
+use super::refusal::{self, Failure, Remedy};
 use crate::blocking::{self, quote};
 
 /// A request's progress cannot be seen, so it gets a further timeout for each 2 MiB that it sends.
@@ -39,25 +39,26 @@ impl MayHaveLanded {
     }
 }
 
-#[derive(Debug)]
+#[derive(Clone, Copy, Debug)]
 pub(super) struct Connector {
     pub(super) timeout: Duration,
+    /// The settings to check when keys are refused.
+    pub(super) keys: &'static str,
+    /// Whether the server would unpack an object that is stored with gzip, and ignore its range.
+    pub(super) server_decodes: bool,
 }
 
 impl HttpConnector for Connector {
     fn connect(&self, options: &ClientOptions) -> object_store::Result<HttpClient> {
-        // This fails only if the program has chosen a provider, which then serves as well.
-        #[allow(deprecated)] // It lacks post-quantum key exchange, but needs no long C build.
-        let _ = rustls::crypto::ring::default_provider().install_default();
-        let http = ReqwestConnector::default().connect(options)?;
-        Ok(HttpClient::new(Transport { http, timeout: self.timeout, is_silent: false.into() }))
+        let connections = Connections::new(options.clone());
+        Ok(HttpClient::new(Transport { connections, rules: *self, is_silent: false.into() }))
     }
 }
 
 #[derive(Debug)]
 struct Transport {
-    http: HttpClient,
-    timeout: Duration,
+    connections: Connections,
+    rules: Connector,
     /// Whether a request has timed out since the last reply.
     is_silent: AtomicBool,
 }
@@ -72,17 +73,20 @@ impl HttpService for Transport {
                 let (mut head, body) = reply.into_parts();
                 head.status = StatusCode::OK;
                 head.extensions.insert(RawReply { headers: mem::take(&mut head.headers), body });
-                Ok(Response::from_parts(head, String::from("<ListBucketResult/>").into()))
+                Ok(Response::from_parts(head, String::from(EMPTY_LISTING).into()))
             }
             Ok(reply) => Ok(reply.map(Into::into)),
-            Err(Failure { error, is_passing, may_have_acted }) => {
+            Err(failure) => {
                 if let Some(may_have_landed) = may_have_landed {
-                    may_have_landed.0.fetch_or(may_have_acted, Relaxed);
+                    may_have_landed.0.fetch_or(failure.may_have_acted, Relaxed);
                 }
                 // `object_store` retries the first kind for any request, and never the second.
                 // All of ours can be repeated: a PUT that collides with itself reads as `Exists`.
-                let kind = if is_passing { HttpErrorKind::Request } else { HttpErrorKind::Unknown };
-                Err(HttpError::new(kind, error))
+                let kind = match failure.remedy {
+                    Remedy::Retry => HttpErrorKind::Request,
+                    _ => HttpErrorKind::Unknown,
+                };
+                Err(HttpError::new(kind, failure))
             }
         }
     }
@@ -91,54 +95,70 @@ impl HttpService for Transport {
 impl Transport {
     /// Sends a request once and reads all of the reply, so that one cut short is retried too.
     async fn exchange(&self, request: HttpRequest) -> Result<Response<Bytes>, Failure> {
-        let _turn = blocking::turn().await.map_err(Failure::last)?;
+        let _turn = blocking::turn().await?;
         let raw = request.extensions().get::<RawRequest>().map(|raw| raw.in_place_of(&request));
-        let (is_raw, request) = (raw.is_some(), raw.unwrap_or(Ok(request)).map_err(Failure::last)?);
+        let (is_raw, mut request) = (raw.is_some(), raw.unwrap_or(Ok(request))?);
         let server = request.uri().authority().map(ToString::to_string).unwrap_or_default();
         let wants_range = request.headers().contains_key(header::RANGE);
+        let method = request.method().clone();
+        if self.rules.server_decodes && (wants_range || method == Method::HEAD) {
+            request.headers_mut().insert(header::ACCEPT_ENCODING, HeaderValue::from_static("gzip"));
+        }
         let was_silent = self.is_silent.load(Relaxed);
         // One connection can go dead by itself, so only a second silence running is final.
-        let silence = |waited| Failure {
-            error: blocking::timed_out(&server, waited),
-            is_passing: !(self.is_silent.swap(true, Relaxed) && was_silent),
-            may_have_acted: true,
+        let silence = |waited| {
+            let is_final = self.is_silent.swap(true, Relaxed) && was_silent;
+            let remedy = if is_final { Remedy::None } else { Remedy::Retry };
+            Failure { remedy, may_have_acted: true, ..blocking::timed_out(&server, waited).into() }
         };
 
-        let sent = request.body().content_length() as f64;
-        let allowed = self.timeout.mul_f64(1.0 + sent / SENT_PER_TIMEOUT);
-        let reply = timeout(allowed, self.http.execute(request)).await;
-        let reply =
-            reply.map_err(|_| silence(allowed))?.map_err(|error| broken(&server, &error))?;
-        let (head, body) = reply.into_parts();
+        let (sent, patience) = (request.body().content_length() as f64, self.rules.timeout);
+        let allowed = patience.mul_f64(1.0 + sent / SENT_PER_TIMEOUT);
+        let reply = timeout(allowed, self.connections.client_for(&request)?.execute(request)).await;
+        let reply = reply.map_err(|_| silence(allowed))?.map_err(|error| {
+            let failure = broken(&server, &error);
+            let is_about_one_object = wants_range || method == Method::HEAD;
+            if is_about_one_object { blame_headers(failure) } else { failure }
+        })?;
+        let (mut head, body) = reply.into_parts();
+        // An object's metadata can be any text, and `object_store` fails on all but ASCII.
+        let odd = head.headers.iter().filter(|(_, value)| value.to_str().is_err());
+        for name in odd.map(|(name, _)| name.clone()).collect::<Vec<_>>() {
+            head.headers.remove(name);
+        }
         if wants_range && head.status == StatusCode::OK {
             // Some servers answer so for an empty object. Any other is too large to take whole.
             let len = head.headers.get(header::CONTENT_LENGTH);
-            return Err(Failure::last(if len.is_some_and(|len| len == "0") {
-                ErrorKind::UnexpectedEof.into()
+            return Err(if len.is_some_and(|len| len == "0") {
+                Failure::last(ErrorKind::UnexpectedEof, "it is empty".into())
             } else {
-                io::Error::new(ErrorKind::Unsupported, format!("{server} does not serve ranges"))
-            }));
+                Failure::last(ErrorKind::Unsupported, format!("{server} does not serve ranges"))
+            });
         }
 
         let (mut pieces, mut body) = (body.bytes_stream(), Vec::new());
-        while let Some(piece) = timeout(self.timeout, pieces.try_next())
+        while let Some(piece) = timeout(patience, pieces.try_next())
             .await
-            .map_err(|_| silence(self.timeout))?
+            .map_err(|_| silence(patience))?
             .map_err(|error| broken(&server, &error))?
         {
             body.extend_from_slice(&piece);
         }
         self.is_silent.store(false, Relaxed);
-        if head.status.is_success() || (is_raw && head.status == StatusCode::NOT_FOUND) {
+        // Completing an upload is slow, so S3 sends the status first and may fail afterwards.
+        let has_failed_late = method == Method::POST && body.windows(7).any(|it| it == b"<Error>");
+        if (head.status.is_success() && !has_failed_late)
+            || (is_raw && head.status == StatusCode::NOT_FOUND)
+        {
             Ok(Response::from_parts(head, body.into()))
         } else {
-            Err(refusal::read(&server, &head, &body))
+            Err(refusal::read(&server, self.rules.keys, &head, &body))
         }
     }
 }
 
 /// A connection could not be made, or was lost.
-fn broken(server: &str, error: &HttpError) -> Failure {
+pub(super) fn broken(server: &str, error: &HttpError) -> Failure {
     let causes = std::iter::successors(error.source(), |&cause| cause.source());
     let cause = quote(&causes.last().map(ToString::to_string).unwrap_or_default());
     let is_unsent = |cause: &reqwest::Error| cause.is_connect() || cause.is_builder();
@@ -148,6 +168,15 @@ fn broken(server: &str, error: &HttpError) -> Failure {
     } else {
         (ErrorKind::ConnectionRefused, "cannot connect to")
     };
-    let error = io::Error::new(kind, format!("{what} {server}: {cause}"));
-    Failure { error, is_passing: true, may_have_acted: was_sent }
+    let message = format!("{what} {server}: {cause}");
+    Failure { kind, message, remedy: Remedy::Retry, may_have_acted: was_sent, region: None }
+}
+
+/// Metadata that HTTP does not allow is the fault of its one object, which a pack then skips.
+fn blame_headers(failure: Failure) -> Failure {
+    if !failure.message.ends_with("invalid HTTP header parsed") {
+        return failure;
+    }
+    let why = "the server sends it with a header that is not valid HTTP; change its metadata";
+    Failure::last(ErrorKind::InvalidInput, why.into())
 }

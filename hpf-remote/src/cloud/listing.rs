@@ -48,9 +48,15 @@ async fn has_keys(bucket: &Bucket, prefix: &str) -> io::Result<bool> {
     if check_len(prefix).is_err() {
         return Ok(false);
     }
-    let options = PaginatedListOptions { max_keys: Some(1), ..Default::default() };
-    let page = Page::fetch(bucket, prefix, options).await?;
-    Ok(page.is_truncated || !page.contents.is_empty())
+    let mut options = PaginatedListOptions { max_keys: Some(1), ..Default::default() };
+    // A page can be empty and yet not be the last.
+    loop {
+        let page = Page::fetch(bucket, prefix, &options).await?;
+        if !page.objects.is_empty() || page.next.is_none() {
+            return Ok(!page.objects.is_empty());
+        }
+        options.page_token = page.next;
+    }
 }
 
 fn file(name: String, size: u64, modified: DateTime<Utc>, entity_tag: &str) -> FileInfo {
@@ -72,19 +78,25 @@ fn pages(
     let mut next = Some(first);
     std::iter::from_fn(move || {
         let options = next.take()?;
-        Some(block_on(Page::fetch(bucket, &prefix, options.clone())).map(|mut page| {
-            if page.is_truncated {
-                let page_token = page.next_continuation_token.take();
-                next = Some(PaginatedListOptions { page_token, ..options });
-            }
+        Some(block_on(Page::fetch(bucket, &prefix, &options)).map(|mut page| {
+            let page_token = page.next.take();
+            next = page_token.is_some().then_some(PaginatedListOptions { page_token, ..options });
             page.into_files(&prefix)
         }))
     })
 }
 
+/// One page of a listing, with whole keys.
+pub(super) struct Page {
+    pub(super) objects: Vec<Object>,
+    pub(super) folders: Vec<String>,
+    /// Where the next page starts, if there is one.
+    pub(super) next: Option<String>,
+}
+
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
-struct Page {
+struct S3Page {
     is_truncated: bool,
     next_continuation_token: Option<String>,
     #[serde(default)]
@@ -95,12 +107,12 @@ struct Page {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
-struct Object {
-    key: String,
-    size: u64,
-    last_modified: DateTime<Utc>,
+pub(super) struct Object {
+    pub(super) key: String,
+    pub(super) size: u64,
+    pub(super) last_modified: DateTime<Utc>,
     #[serde(default)]
-    e_tag: String,
+    pub(super) e_tag: String,
 }
 
 #[derive(Deserialize)]
@@ -113,35 +125,45 @@ impl Page {
     async fn fetch(
         bucket: &Bucket,
         prefix: &str,
-        options: PaginatedListOptions,
+        options: &PaginatedListOptions,
     ) -> io::Result<Self> {
         check_len(prefix)?;
-        let token = options.page_token.clone();
         let reply = bucket.list(prefix, options).await.map_err(|error| match error {
             // A prefix cannot be missing, so this must not pass for an empty folder.
             error if error.kind() == ErrorKind::NotFound => io::Error::other(error),
             error => error,
         })?;
         let malformed = |why: &str| {
-            let message = format!("the reply is not an S3 listing ({why}); check the endpoint");
+            let message =
+                format!("the reply is not a listing ({}); check the endpoint", quote(why));
             io::Error::new(ErrorKind::InvalidData, message)
         };
-        let page: Self = quick_xml::de::from_reader(&*reply.body)
-            .map_err(|error| malformed(&quote(&error.to_string())))?;
-        if page.is_truncated && [&None, &token].contains(&&page.next_continuation_token) {
-            return Err(malformed("it does not say where the next page starts"));
+        let page = bucket.service.parse_page(&reply.body).map_err(|why| malformed(&why))?;
+        if page.next.is_some() && page.next == options.page_token {
+            return Err(malformed("its next page is itself"));
         }
         Ok(page)
+    }
+
+    /// Google has this format too.
+    pub(super) fn from_s3(body: &[u8]) -> Result<Self, String> {
+        let page: S3Page = quick_xml::de::from_reader(body).map_err(|error| error.to_string())?;
+        let next = page.next_continuation_token.filter(|_| page.is_truncated);
+        if page.is_truncated && next.is_none() {
+            return Err("it does not say where the next page starts".into());
+        }
+        let folders = page.common_prefixes.into_iter().map(|it| it.prefix).collect();
+        Ok(Self { objects: page.contents, folders, next })
     }
 
     /// In order of name, and with `prefix` taken off each.
     fn into_files(self, prefix: &str) -> Vec<FileInfo> {
         let name = |key: &str| key.strip_prefix(prefix).map(String::from);
-        let objects = self.contents.into_iter().filter(|object| !object.key.ends_with('/'));
+        let objects = self.objects.into_iter().filter(|object| !object.key.ends_with('/'));
         let files = objects.filter_map(|Object { key, size, last_modified, e_tag }| {
             Some(file(name(&key)?, size, last_modified, &e_tag))
         });
-        let folders = self.common_prefixes.iter().filter_map(|it| name(&it.prefix).map(folder));
+        let folders = self.folders.iter().filter_map(|it| name(it).map(folder));
         let mut all: Vec<_> = files.chain(folders).filter(|file| !file.name.is_empty()).collect();
         all.sort_unstable_by(|a, b| a.name.cmp(&b.name));
         all
