@@ -25,6 +25,10 @@ Locations:
   az://CONTAINER/PATH    with AZURE_STORAGE_ACCOUNT and AZURE_STORAGE_KEY or the like, also abfss://
   hdfs://HOST:PORT/PATH  with HADOOP_CONF_DIR, also hdfs://SERVICE/PATH and hdfs:///PATH
 
+Cache:
+  HPF_CACHE=FOLDER       keeps what is read from a server on this machine
+  HPF_CACHE_SIZE=SIZE    the most that it holds [default: 10GiB]
+
 Exit status:
   0  done
   1  failed, and the archive is unchanged

@@ -29,11 +29,13 @@
 
 #[cfg(feature = "blocking")]
 mod blocking;
+mod cache;
 #[cfg(feature = "cloud")]
 mod cloud;
 mod config;
 #[cfg(feature = "hdfs")]
 mod hdfs;
+mod options;
 #[cfg(feature = "testing")]
 #[doc(hidden)]
 pub mod testing;
