@@ -38,6 +38,9 @@ pub(crate) fn message(error: &hpf_format::Error) -> String {
 }
 
 pub(crate) fn raise(error: hpf_format::Error) -> PyErr {
+    if let Some(raised) = crate::waits::take_interruption() {
+        return raised;
+    }
     let message = message(&error);
     match error.kind() {
         _ if matches!(error.cause(), Cause::NoLongerKept { .. }) => ExpiredError::new_err(message),

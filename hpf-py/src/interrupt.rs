@@ -18,7 +18,11 @@ pub(crate) fn run<T: Send>(
     tick: impl Fn(Python<'_>) -> PyResult<()> + Sync,
     job: impl FnOnce() -> T + Send,
 ) -> PyResult<T> {
-    py.detach(|| {
+    let stop = |_: &PyErr| {
+        flag.store(true, Relaxed);
+        crate::waits::end_all();
+    };
+    let result = py.detach(|| {
         thread::scope(|scope| {
             let (sender, result) = mpsc::channel();
             thread::Builder::new().spawn_scoped(scope, move || drop(sender.send(job())))?;
@@ -27,7 +31,7 @@ pub(crate) fn run<T: Send>(
                     Ok(value) => return Ok(value),
                     Err(RecvTimeoutError::Timeout) => {
                         Python::attach(|py| py.check_signals().and_then(|()| tick(py)))
-                            .inspect_err(|_| flag.store(true, Relaxed))?;
+                            .inspect_err(stop)?;
                     }
                     Err(RecvTimeoutError::Disconnected) => {
                         return Err(PyRuntimeError::new_err("a worker thread ended unexpectedly"));
@@ -35,5 +39,6 @@ pub(crate) fn run<T: Send>(
                 }
             }
         })
-    })
+    });
+    result.inspect_err(|_| crate::waits::resume())
 }

@@ -20,6 +20,7 @@ mod opened;
 mod reader;
 mod shared;
 mod stream;
+mod waits;
 mod writer;
 
 // Python aligns its objects to 16 bytes, so a field that needs more must be boxed.
@@ -40,6 +41,13 @@ mod _native {
         dataset::Dataset, file::File, fork::after_fork, location::absolute, reader::Reader,
         stream::Batches, stream::Stream, writer::Writer,
     };
+
+    #[pymodule_init]
+    #[allow(clippy::unnecessary_wraps)] // pyo3 asks for this signature.
+    fn init(_: &pyo3::Bound<'_, pyo3::types::PyModule>) -> pyo3::PyResult<()> {
+        crate::waits::watch();
+        Ok(())
+    }
 
     #[pymodule_export]
     #[allow(non_upper_case_globals)]

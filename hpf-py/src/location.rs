@@ -26,7 +26,7 @@ pub(crate) struct Location {
 
 impl Location {
     pub(crate) fn archive(&self) -> Result<Archive> {
-        self.config()?.archive(&self.url).map_err(invalid)
+        self.config(&self.url)?.archive(&self.url).map_err(invalid)
     }
 
     /// Opens a generation or tag, or else the newest generation.
@@ -38,7 +38,7 @@ impl Location {
         if !hpf_remote::is_url(location) {
             return Ok(location.into());
         }
-        let (store, name) = self.config()?.source(location).map_err(invalid)?;
+        let (store, name) = self.config(location)?.source(location).map_err(invalid)?;
         Ok(Source::in_store(store, name))
     }
 
@@ -46,13 +46,15 @@ impl Location {
         if !hpf_remote::is_url(location) {
             return Ok(Input::path(location));
         }
-        let (store, name) = self.config()?.source(location).map_err(invalid)?;
+        let (store, name) = self.config(location)?.source(location).map_err(invalid)?;
         Ok(Input::in_store(store, name))
     }
 
-    fn config(&self) -> Result<Config> {
+    /// The settings for `place`, which is the archive or a source.
+    fn config(&self, place: &OsStr) -> Result<Config> {
         let options = self.options.iter().map(|(name, value)| (&**name, &**value));
-        Config::from_env().with_options(options).map_err(invalid)
+        let config = Config::from_env().with_interrupt(crate::waits::should_end);
+        config.with_options(&[&self.url, place], options).map_err(invalid)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant, SystemTime};
 
-use super::manifests::{self, Listing, ManifestCopy};
+use super::manifests::{self, Known, Listing, ManifestCopy};
 use super::{creation, expiry, retention, vanished};
 use crate::error::IgnoreDamage;
 use crate::format::{
@@ -15,9 +15,15 @@ use crate::util::{in_parallel, random_u64};
 use crate::{Archive, Cause, Changes, Error, ErrorKind, Operation, Result, Settings};
 
 /// Each lost race means that another writer got in, so this is reached only by bad luck for long.
-const MAX_ATTEMPTS: u32 = 1000;
+const MAX_ATTEMPTS: usize = 1000;
 const MAX_SENDS: usize = 3;
-const MAX_PAUSE: Duration = Duration::from_secs(2);
+/// The pauses after lost races, as multiples of an attempt's time, over and over. Writers that have
+/// lost little stand back, which leaves few in each race, and those that have waited go at once.
+const PAUSES: [u32; 8] = [8, 32, 16, 0, 0, 0, 0, 0];
+/// A slow attempt counts as no longer than this.
+const MAX_PAUSE_UNIT: Duration = Duration::from_millis(400);
+/// How often a pause looks for an interrupt.
+const TICK: Duration = Duration::from_millis(50);
 
 /// The result of a call that changes an archive. Whatever it reports is durable.
 #[derive(Debug)]
@@ -125,7 +131,8 @@ pub(crate) fn commit(
 ) -> Result<(Manifest, Commit)> {
     let archive = uploads.archive().clone();
     let mut rng = fastrand::Rng::with_seed(random_u64()?);
-    for attempt in 1..=MAX_ATTEMPTS {
+    for units in PAUSES.into_iter().cycle().take(MAX_ATTEMPTS) {
+        let mut winner = None;
         let started = Instant::now();
         base.check_writable(&archive)?;
         archive.check_interrupt()?;
@@ -137,11 +144,10 @@ pub(crate) fn commit(
             Ok(proposal)
         });
         match proposal {
-            Ok(Some(proposal)) => {
-                if let Some(committed) = try_commit(uploads, &base, proposal)? {
-                    return Ok(committed);
-                }
-            }
+            Ok(Some(proposal)) => match try_commit(uploads, &base, proposal)? {
+                Race::Won(committed) => return Ok(committed),
+                Race::Lost(newest) => winner = Some(newest),
+            },
             Ok(None) => {
                 uploads.discard_after(0);
                 make_durable(&archive, &base)?;
@@ -153,10 +159,16 @@ pub(crate) fn commit(
             Err(error) if error.kind() == ErrorKind::Damaged && was_swept(uploads) => {}
             Err(error) => return Err(error),
         }
-        // Pausing for a random number of attempts' time spreads contending writers out.
-        let pause = started.elapsed().min(MAX_PAUSE / 16) * attempt.min(16);
-        sleep(pause.mul_f64(rng.f64()));
-        base = manifests::newest(&archive)?;
+        base = match winner {
+            Some((newest, listing)) if units == 0 => {
+                vanished::check(&archive, &newest, &listing).map(|()| newest)?
+            }
+            _ => {
+                let longest = started.elapsed().min(MAX_PAUSE_UNIT) * units;
+                pause(&archive, longest.mul_f64(0.5 + rng.f64() / 2.0))?;
+                manifests::newest(&archive)?
+            }
+        };
     }
     Err(Error::conflict(archive, "other writers got in first at every attempt")
         .with_hint("run it again when fewer writers are at work"))
@@ -198,20 +210,30 @@ thread_local! {
     pub(crate) static SKIPS_PAUSES: std::cell::Cell<bool> = const { std::cell::Cell::new(false) };
 }
 
-fn sleep(pause: Duration) {
+fn pause(archive: &Archive, length: Duration) -> Result<()> {
     #[cfg(feature = "testing")]
     if SKIPS_PAUSES.get() {
-        return;
+        return Ok(());
     }
-    std::thread::sleep(pause);
+    let end = Instant::now() + length;
+    while let Some(left) = end.checked_duration_since(Instant::now()) {
+        archive.check_interrupt()?;
+        std::thread::sleep(left.min(TICK));
+    }
+    Ok(())
 }
 
-/// Returns `None` if another writer took the generation.
+enum Race<T> {
+    Won(T),
+    /// Another writer took the generation. With the newest manifest, and the listing that has it.
+    Lost((Manifest, Listing)),
+}
+
 fn try_commit(
     uploads: &mut Uploads,
     base: &Manifest,
     proposal: Proposal,
-) -> Result<Option<(Manifest, Commit)>> {
+) -> Result<Race<(Manifest, Commit)>> {
     let archive = uploads.archive().clone();
     let Proposal { manifest: mut next, files } = proposal;
     uploads.check_floor(base)?;
@@ -233,13 +255,16 @@ fn try_commit(
     archive.check_interrupt()?;
     let outcome = publish(&archive, &next, &bytes);
     let may_be_named = match &outcome {
-        Ok(won) => won.is_some(),
+        Ok(race) => matches!(race, Race::Won(_)),
         Err(error) => error.kind() == ErrorKind::OutcomeUnknown,
     };
     if may_be_named {
         uploads.release(&files);
     }
-    let Some(Won { listing, is_durable }) = outcome? else { return Ok(None) };
+    let Won { listing, is_durable } = match outcome? {
+        Race::Won(won) => won,
+        Race::Lost(newest) => return Ok(Race::Lost(newest)),
+    };
 
     let mut warnings = Vec::new();
     match write_second_copy(&archive, next.generation, &bytes) {
@@ -255,7 +280,7 @@ fn try_commit(
     uploads.discard_after(0);
     let commit =
         Commit { generation: next.generation, is_new: true, changes: next.changes, warnings };
-    Ok(Some((next, commit)))
+    Ok(Race::Won((next, commit)))
 }
 
 struct Won {
@@ -265,29 +290,34 @@ struct Won {
 }
 
 /// Sends the manifest, and lets the archive rather than the reply say who won (rule 2).
-fn publish(archive: &Archive, next: &Manifest, bytes: &[u8]) -> Result<Option<Won>> {
+fn publish(archive: &Archive, next: &Manifest, bytes: &[u8]) -> Result<Race<Won>> {
     let path = ManifestCopy::First.path(next.generation);
     let (mut may_have_landed, mut is_durable) = (false, false);
     let mut cause = archive.damaged(&path, "vanished just after it was written");
     for _ in 0..MAX_SENDS {
         let reply = archive.store().publish(&path, bytes);
         may_have_landed |= reply.is_ok();
+        let mut known = Known::Nothing;
         match reply {
-            Ok(Published::Created) => is_durable = true,
+            Ok(Published::Created) => (is_durable, known) = (true, Known::Created(next)),
             Ok(Published::Exists) => {}
             Ok(Published::Unconfirmed(error)) | Err(error) => {
                 cause = archive.io(&path, "create", error);
             }
         }
-        match manifests::find_newest(archive) {
+        match manifests::find_newest_with(archive, known) {
             Ok((Some(newest), listing)) if newest.generation >= next.generation => {
                 let kept = newest.keeps(next.generation).map(|kept| kept.commit);
                 return match newest.commit_of(next.generation).or(kept) {
-                    Some(commit) if commit == next.commit => Ok(Some(Won { listing, is_durable })),
+                    Some(commit) if commit == next.commit => {
+                        Ok(Race::Won(Won { listing, is_durable }))
+                    }
                     // It took a number that had expired, where it could hide a lost manifest.
-                    Some(_) if is_durable => archive.delete(&path).map(|()| None),
-                    Some(_) => Ok(None),
-                    None if !may_have_landed => Ok(None),
+                    Some(_) if is_durable => {
+                        archive.delete(&path).map(|()| Race::Lost((newest, listing)))
+                    }
+                    Some(_) => Ok(Race::Lost((newest, listing))),
+                    None if !may_have_landed => Ok(Race::Lost((newest, listing))),
                     None => {
                         let cause = Error::conflict(
                             "the writer stalled",

@@ -107,18 +107,42 @@ impl Listing {
 /// The second listing matters: a writer that stalled can publish a number that has long expired,
 /// and only a higher one in a later listing shows that.
 pub(crate) fn find_newest(archive: &Archive) -> Result<(Option<Manifest>, Listing)> {
-    let mut highest = Listing::read(archive)?.highest();
+    find_newest_with(archive, Known::Nothing)
+}
+
+/// What a writer knows already, which saves it a request if nobody else has committed since.
+#[derive(Clone, Copy)]
+pub(crate) enum Known<'a> {
+    Nothing,
+    /// A manifest that was once the newest. No stalled writer made it, and expiry deletes it before
+    /// any later one, so if it can be read after the first listing, that listing has missed none.
+    Committed(&'a Manifest),
+    /// A manifest that the store has just confirmed creating, so that it need not be read back.
+    Created(&'a Manifest),
+}
+
+pub(crate) fn find_newest_with(
+    archive: &Archive,
+    known: Known<'_>,
+) -> Result<(Option<Manifest>, Listing)> {
+    let mut listing = Listing::read(archive)?;
     for _ in 0..MAX_LISTINGS {
-        let manifest = highest.map(|generation| {
-            read_either(archive, generation)?.ok_or_else(|| {
+        let highest = listing.highest();
+        let manifest = highest.map(|generation| match known {
+            Known::Created(own) if own.generation == generation => Ok(own.clone()),
+            _ => read_either(archive, generation)?.ok_or_else(|| {
                 archive.damaged(&ManifestCopy::First.path(generation), Corruption::Missing)
-            })
+            }),
         });
-        let listing = Listing::read(archive)?;
+        if let (Known::Committed(known), Some(Ok(found))) = (known, &manifest)
+            && known == found
+        {
+            return Ok((manifest.transpose()?, listing));
+        }
+        listing = Listing::read(archive)?;
         if listing.highest() == highest {
             return Ok((manifest.transpose()?, listing));
         }
-        highest = listing.highest();
     }
     Err(Error::conflict(archive, "its newest generation changes faster than it can be read")
         .with_hint("try again when fewer writers are at work"))
@@ -128,6 +152,14 @@ pub(crate) fn find_newest(archive: &Archive) -> Result<(Option<Manifest>, Listin
 pub(crate) fn newest(archive: &Archive) -> Result<Manifest> {
     let (newest, listing) = highest(archive)?;
     vanished::check(archive, &newest, &listing).map(|()| newest)
+}
+
+/// The same, for a writer that has seen `known` be the newest.
+pub(crate) fn newest_since(archive: &Archive, known: &Manifest) -> Result<Manifest> {
+    match find_newest_with(archive, Known::Committed(known))? {
+        (Some(newest), listing) => vanished::check(archive, &newest, &listing).map(|()| newest),
+        (None, _) => Err(creation::occupant(archive)?.error(archive)),
+    }
 }
 
 /// The highest manifest that there is, for callers that deal with a lost one themselves.

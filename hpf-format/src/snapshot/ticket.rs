@@ -32,6 +32,16 @@ impl Snapshot {
         cached_context(self.archive(), &self.manifest, carried.collect())
     }
 
+    /// Opens another generation, without fetching again the small layers that it shares with this.
+    pub(crate) fn open_later(&self, manifest: Manifest) -> Result<Self> {
+        let is_shared = |layer: &&Arc<Layer>| {
+            self.context.makes_requests() && manifest.layers.contains(&layer.reference)
+        };
+        let pinned = self.layers.iter().filter(is_shared).flat_map(|layer| layer.pinned());
+        let carried = pinned.map(|(id, bytes)| (id, Bytes::copy_from_slice(bytes))).collect();
+        Self::open_in(manifests::read_context(self.archive(), &manifest, carried), manifest)
+    }
+
     /// The generation's description and the small files that this keeps, for [`Self::resume`].
     pub(crate) fn ticket(&self, with_files: bool) -> Vec<u8> {
         let own = self.manifest.as_kept();

@@ -90,11 +90,12 @@ impl<'a> Append<'a> {
         if rows == 0 && wanted.is_none() {
             return Ok(only_settings(next));
         }
-        let snapshot =
-            match self.opened.take().filter(|opened| opened.manifest.commit == base.commit) {
-                Some(opened) => opened,
-                None => Arc::new(Snapshot::open(uploads.archive(), base.clone())?),
-            };
+        let snapshot = match self.opened.take() {
+            Some(opened) if opened.manifest.commit == base.commit => opened,
+            Some(opened) => Arc::new(opened.open_later(base.clone())?),
+            None => Arc::new(Snapshot::open(uploads.archive(), base.clone())?),
+        };
+        self.opened = Some(snapshot.clone());
         let repeated = wanted.map(|repeats| repeats::resolve(repeats, &snapshot)).transpose()?;
         self.copy_lost_loans(&snapshot)?;
         let repeats = repeated.as_ref().map_or(0, |repeated| repeated.rows.given());

@@ -345,7 +345,11 @@ impl Writer {
         let mut append = Append::new(staged, Operation::Write, &uploads, &self.options, &self.pool);
         (append.repeats, append.opened) = (Some(repeats), opened);
         let mut is_first = self.creation.is_some();
-        let base = if is_first { self.base.clone() } else { manifests::newest(&self.archive)? };
+        let base = if is_first {
+            self.base.clone()
+        } else {
+            manifests::newest_since(&self.archive, &self.base)?
+        };
         let propose = |base: &Manifest, uploads: &mut Uploads| {
             let creates = std::mem::take(&mut is_first);
             let mut proposal = append.propose(base, uploads)?;

@@ -128,7 +128,9 @@ fn large_files_links_and_format_1_come_as_a_get_gives_them() {
         }
         let reader = Reader::open(&archive).unwrap();
         let (stream, mut count) = (Stream::new(&reader, StreamOptions::default()).unwrap(), 0);
-        for sample in stream.batches(&stream.start(0), Ranks::default()).unwrap().flat_map(Result::unwrap) {
+        for sample in
+            stream.batches(&stream.start(0), Ranks::default()).unwrap().flat_map(Result::unwrap)
+        {
             let (name, bytes) = sample.files().next().unwrap();
             assert!(*bytes == *reader.get_bytes(name).unwrap());
             count += 1;

@@ -118,7 +118,7 @@ impl Throttle {
         }
         let end = Instant::now() + wait.pauses.next().unwrap_or(FIRST_PAUSE);
         while let Some(left) = end.checked_duration_since(Instant::now()) {
-            if self.interrupt.is_set() && may_give_up {
+            if may_give_up && self.interrupt.is_set() {
                 return Err(io::Error::other(format!("{refusal}; the wait was interrupted")));
             }
             tokio::time::sleep(left.min(TICK)).await;

@@ -126,14 +126,14 @@ impl Transport {
         for name in odd.map(|(name, _)| name.clone()).collect::<Vec<_>>() {
             head.headers.remove(name);
         }
-        if wants_range && head.status == StatusCode::OK {
+        if wants_range && head.status.is_success() {
             // Some servers answer so for an empty object. Any other is too large to take whole.
-            let len = head.headers.get(header::CONTENT_LENGTH);
-            return Err(if len.is_some_and(|len| len == "0") {
-                Failure::last(ErrorKind::UnexpectedEof, "it is empty".into())
-            } else {
-                Failure::last(ErrorKind::Unsupported, format!("{server} does not serve ranges"))
-            });
+            if head.headers.get(header::CONTENT_LENGTH).is_some_and(|len| len == "0") {
+                return Err(Failure::last(ErrorKind::UnexpectedEof, "it is empty".into()));
+            } else if head.status == StatusCode::OK {
+                let why = format!("{server} does not serve ranges");
+                return Err(Failure::last(ErrorKind::Unsupported, why));
+            }
         }
 
         let (mut pieces, mut body) = (body.bytes_stream(), Vec::new());

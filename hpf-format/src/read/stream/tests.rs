@@ -20,7 +20,8 @@ fn random_archive(rng: &mut Rng) -> (Reader, BTreeMap<Vec<u8>, Vec<u8>>) {
     for _ in 0..rng.usize(1..4) {
         let mut files = vec![("a/0.jpg".to_string(), vec![7; 300])];
         for _ in 0..rng.usize(..2 * keys) {
-            let ends = [".cls", ".jpg", ".jpg", ".seg.png", "", ".d/0.jpg", ".d/0.x.y/z.w", "/.hid"];
+            let ends =
+                [".cls", ".jpg", ".jpg", ".seg.png", "", ".d/0.jpg", ".d/0.x.y/z.w", "/.hid"];
             let name = format!("a/{}{}", rng.usize(..keys), ends[rng.usize(..ends.len())]);
             let content = (0..rng.usize(..200)).map(|_| rng.u8(..)).collect();
             files.push((name, if rng.u8(..5) == 0 { vec![7; 300] } else { content }));
@@ -94,10 +95,12 @@ fn run(stream: &Stream, state: &StreamState, ranks: Ranks) -> Vec<Epoch> {
 fn an_epoch_gives_each_sample_once_and_each_rank_as_many_batches() {
     for seed in 0..150 {
         let rng = &mut Rng::with_seed(seed);
-        let ((reader, model), samples, shuffle) = (random_archive(rng), rng.bool(), rng.u8(..4) > 0);
+        let ((reader, model), samples, shuffle) =
+            (random_archive(rng), rng.bool(), rng.u8(..4) > 0);
         let (mut options, ranks) = (random_options(rng, samples, shuffle), random_ranks(rng));
         options.drop_last = rng.u8(..4) == 0;
-        let (stream, expected) = (Stream::new(&reader, options.clone()).unwrap(), expected(&model, samples));
+        let (stream, expected) =
+            (Stream::new(&reader, options.clone()).unwrap(), expected(&model, samples));
         let epochs = run(&stream, &stream.start(seed), ranks);
 
         let count = stream.batch_count(ranks.world_size).unwrap();
@@ -106,8 +109,12 @@ fn an_epoch_gives_each_sample_once_and_each_rank_as_many_batches() {
         let given = sorted(epochs.iter().flatten().flatten().cloned());
         if options.drop_last {
             assert!(lens.clone().all(|len| len == options.batch_size), "seed {seed}");
-            assert!(((expected.len() - given.len()) as u64) < ranks.world_size * options.batch_size);
-            assert!(given.is_sorted_by(|a, b| a < b) && given.iter().all(|it| expected.contains(it)));
+            assert!(
+                ((expected.len() - given.len()) as u64) < ranks.world_size * options.batch_size
+            );
+            assert!(
+                given.is_sorted_by(|a, b| a < b) && given.iter().all(|it| expected.contains(it))
+            );
         } else {
             assert_eq!(given, expected, "seed {seed}");
             let least = u64::from(given.len() as u64 >= count * ranks.world_size);
@@ -123,7 +130,8 @@ fn resuming_in_the_same_layout_gives_the_same_batches() {
         let ((reader, _), samples, shuffle) = (random_archive(rng), rng.bool(), rng.u8(..4) > 0);
         let (options, ranks) = (random_options(rng, samples, shuffle), random_ranks(rng));
         let stream = Stream::new(&reader, options).unwrap();
-        let (whole, mut state, mut done) = (run(&stream, &stream.start(3), ranks), stream.start(3), 0);
+        let (whole, mut state, mut done) =
+            (run(&stream, &stream.start(3), ranks), stream.start(3), 0);
         for _ in 0..2 {
             let more = rng.usize(..=whole[0].len() - done);
             (state, done) = (stream.advance(&state, ranks, more as u64).unwrap(), done + more);
@@ -138,7 +146,8 @@ fn resuming_in_the_same_layout_gives_the_same_batches() {
 fn resuming_in_other_layouts_gives_just_what_is_left() {
     for seed in 0..100 {
         let rng = &mut Rng::with_seed(seed);
-        let ((reader, model), samples, shuffle) = (random_archive(rng), rng.bool(), rng.u8(..4) > 0);
+        let ((reader, model), samples, shuffle) =
+            (random_archive(rng), rng.bool(), rng.u8(..4) > 0);
         let (mut state, mut given) = (None, Vec::new());
         for is_last in [false, false, false, true] {
             let (mut options, ranks) = (random_options(rng, samples, shuffle), random_ranks(rng));

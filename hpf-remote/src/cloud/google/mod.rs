@@ -45,6 +45,12 @@ impl Google {
             let value = match key {
                 Key::BaseUrl => Form::Endpoint.check(name, value)?,
                 Key::BearerToken => Form::Token.check(name, value)?,
+                // The client would repeat it, and it may be a token that was put in the wrong place.
+                Key::ApplicationCredentials | Key::ServiceAccount
+                    if !Path::new(value).is_file() =>
+                {
+                    return Err(io::Error::other(format!("{name} must be the path of a file")));
+                }
                 _ => value.into(),
             };
             builder = builder.with_config(key, value);
