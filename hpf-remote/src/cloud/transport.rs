@@ -29,6 +29,9 @@ use crate::blocking::{self, quote};
 /// A request's progress cannot be seen, so it gets a further timeout for each 2 MiB that it sends.
 const SENT_PER_TIMEOUT: f64 = (2 << 20) as f64;
 
+/// The most memory that a reply gets on its header's word alone.
+const MAX_RESERVE: usize = 16 << 20;
+
 /// On a request: raised if a try failed in a way that does not rule out its taking effect.
 #[derive(Clone, Default)]
 pub(super) struct MayHaveLanded(Arc<AtomicBool>);
@@ -136,7 +139,10 @@ impl Transport {
             }
         }
 
-        let (mut pieces, mut body) = (body.bytes_stream(), Vec::new());
+        let len = head.headers.get(header::CONTENT_LENGTH).and_then(|len| len.to_str().ok());
+        let len = len.and_then(|len| len.parse().ok()).filter(|_| wants_range).unwrap_or(0);
+        let (mut pieces, mut body) =
+            (body.bytes_stream(), Vec::with_capacity(MAX_RESERVE.min(len)));
         while let Some(piece) = timeout(patience, pieces.try_next())
             .await
             .map_err(|_| silence(patience))?

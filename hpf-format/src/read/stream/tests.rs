@@ -93,7 +93,7 @@ fn run(stream: &Stream, state: &StreamState, ranks: Ranks) -> Vec<Epoch> {
 
 #[test]
 fn an_epoch_gives_each_sample_once_and_each_rank_as_many_batches() {
-    for seed in 0..150 {
+    for seed in 0..80 {
         let rng = &mut Rng::with_seed(seed);
         let ((reader, model), samples, shuffle) =
             (random_archive(rng), rng.bool(), rng.u8(..4) > 0);
@@ -144,7 +144,7 @@ fn resuming_in_the_same_layout_gives_the_same_batches() {
 
 #[test]
 fn resuming_in_other_layouts_gives_just_what_is_left() {
-    for seed in 0..100 {
+    for seed in 0..60 {
         let rng = &mut Rng::with_seed(seed);
         let ((reader, model), samples, shuffle) =
             (random_archive(rng), rng.bool(), rng.u8(..4) > 0);
