@@ -98,11 +98,17 @@ impl Output {
         }
     }
 
-    pub(super) fn finish(&mut self) -> io::Result<()> {
+    pub(super) fn close(&mut self) -> io::Result<()> {
         self.send(Pipeline::close)?;
-        if let State::Broken { file, cause } = mem::replace(&mut self.state, State::Over) {
-            self.write_again(&file, cause)?;
+        match mem::replace(&mut self.state, State::Over) {
+            State::Broken { file, cause } => self.write_again(&file, cause),
+            _ => Ok(()),
         }
+    }
+
+    /// Closes it, and gives it its final permissions.
+    pub(super) fn finish(&mut self) -> io::Result<()> {
+        self.close()?;
         if self.readers == Readers::Owner {
             let (cluster, mode) = (&self.folders.cluster, block_on(self.folders.file_mode())?);
             block_on(cluster.ask(async |client| client.set_permission(&self.path, mode).await))?;
