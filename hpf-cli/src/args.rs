@@ -43,7 +43,7 @@ impl Location {
 }
 
 pub(crate) fn archive(location: &Path) -> Result<Archive> {
-    let config = hpf_remote::Config::from_env();
+    let config = config();
     let store = config.store(location).map_err(|error| bad_location(&error))?;
     let cache = config.disk_cache(location).map_err(|error| bad_location(&error))?;
     let archive = Archive::new(stats::watch(store)).with_disk_cache(cache);
@@ -95,7 +95,7 @@ pub(crate) fn source(location: &Path) -> Result<Source> {
     if let Some(path) = local_path(location)? {
         return Ok(path.into());
     }
-    let (store, name) = hpf_remote::source(location).map_err(|error| bad_location(&error))?;
+    let (store, name) = config().source(location).map_err(|error| bad_location(&error))?;
     Ok(Source::in_store(stats::watch(store), name))
 }
 
@@ -249,4 +249,10 @@ fn part_size(text: &str) -> std::result::Result<u64, String> {
     Some(size(text)?)
         .filter(|size| (1 << 10..=1 << 40).contains(size))
         .ok_or_else(|| "it must be from 1KiB to 1TiB".into())
+}
+
+/// The environment's settings, under which Ctrl-C ends a wait for a server.
+pub(crate) fn config() -> hpf_remote::Config {
+    let is_interrupted = || crate::signals::INTERRUPT.load(std::sync::atomic::Ordering::Relaxed);
+    hpf_remote::Config::from_env().with_interrupt(is_interrupted)
 }

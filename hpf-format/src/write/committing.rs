@@ -53,7 +53,11 @@ impl Writer {
         mut propose: impl FnMut(&mut Append<'a>, &Manifest, &mut Uploads) -> Result<Option<Proposal>>,
     ) -> Result<Commit> {
         let mut is_first = self.creation.is_some();
-        let base = if is_first { self.base.clone() } else { manifests::newest(&self.archive)? };
+        let base = if is_first {
+            self.base.clone()
+        } else {
+            manifests::newest_since(&self.archive, &self.base)?
+        };
         let propose = |base: &Manifest, uploads: &mut Uploads| {
             let creates = std::mem::take(&mut is_first);
             let mut proposal = propose(&mut append, base, uploads)?;

@@ -8,6 +8,7 @@ use hpf_format::store::{Audience, NewFile};
 use super::folders::{Folders, Readers};
 use super::write::Output;
 use crate::blocking::{self, ProcessBound, block_on};
+use crate::config::Interrupt;
 
 pub(super) struct Replacement {
     output: ProcessBound<Output>,
@@ -22,10 +23,15 @@ impl Replacement {
         folders: &Arc<Folders>,
         path: String,
         audience: &Audience,
+        interrupt: Interrupt,
     ) -> io::Result<Self> {
         let draft = blocking::draft_of(&path)?;
-        let output =
-            ProcessBound::new(Output::create(folders.clone(), draft.clone(), Readers::Owner)?);
+        let output = ProcessBound::new(Output::create(
+            folders.clone(),
+            draft.clone(),
+            Readers::Owner,
+            interrupt,
+        )?);
         Ok(Self {
             output,
             folders: folders.clone(),
