@@ -51,6 +51,7 @@ impl NewFile for Replacement {
         let (output, cluster) = (self.output.get_mut()?, &self.folders.cluster);
         // Only finishing opens it to those who may read the folder.
         if self.is_private { output.close() } else { output.finish() }?;
-        block_on(cluster.call(cluster.client()?.rename(&self.draft, &self.path, true)))
+        let client = block_on(cluster.client())?;
+        block_on(cluster.call(client.rename(&self.draft, &self.path, true)))
     }
 }
