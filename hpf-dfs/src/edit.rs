@@ -49,6 +49,10 @@ pub(crate) enum Edit {
     Discard {
         files: Vec<Id>,
     },
+    /// Closes a write, and leaves its blocks as unknown ones. Another log may have finished it.
+    Release {
+        file: Id,
+    },
 }
 
 /// One name server's time in charge of the log. A later one compares greater.

@@ -181,6 +181,8 @@ pub struct Metrics {
     pub lost_files: u64,
     /// The paths of up to 100 of them.
     pub lost_paths: Vec<String>,
+    /// The servers that have set aside a log, with changes that the cluster has gone on without.
+    pub set_aside_logs: Vec<String>,
     /// Bytes that the live data servers can hold.
     pub capacity: u64,
     /// Bytes that they do hold, with all replicas and checksums.

@@ -55,6 +55,7 @@ pub fn sample_payloads() -> Vec<Vec<u8>> {
             roster: Roster { copies: 1, servers },
         },
         Edit::Discard { files: vec![Id(8)] },
+        Edit::Release { file: Id(9) },
     ];
     let others = (0..).zip(edits).map(|(id, edit)| Record { request: Id(id), time_ms: 1, edit });
     let records = file_records(0).into_iter().chain(others);

@@ -159,6 +159,7 @@ fn request(shared: &Shared, address: SocketAddr) -> Result<Follow> {
         cluster: identity.cluster,
         promised: identity.promised(),
         stored,
+        has_set_aside: staging::has_set_aside(&mirror.folder),
         cursor: newest.map(|copy| Cursor { position: copy.position, saved: copy.saved }),
         fetched: mirror.fetched.as_ref().map(|(saved, bytes)| (*saved, bytes.len() as u64)),
     })

@@ -46,6 +46,12 @@ pub(super) fn routes() -> Routes {
         at_once(|state, call: Locate| state.refuse_if_behind().and_then(|()| state.locate(&call))),
         at_once(|state, GetMetrics {}| Ok(state.metrics())),
         at_once(|state, FindUnknown {}| {
+            if let Some(server) = state.set_aside_logs().first() {
+                let message = format!("{server} has set aside a log whose files may need them");
+                return Err(Error::invalid(message).with_hint(
+                    "if that log is not wanted, delete its `set-aside-*` folder first",
+                ));
+            }
             Ok(state.unknown_blocks().map(|block| block.file).take(MAX_DISCARDED).collect())
         }),
         at_once(|state, SwitchSafeMode { on, force }| {

@@ -18,7 +18,7 @@ use crate::edit::{Edit, Outcome, Roster, Term};
 use crate::error::Retry;
 use crate::protocol::Change;
 use crate::server::now_ms;
-use crate::state::{Record, StateFolder, snapshot};
+use crate::state::{Record, StateFolder, snapshot, staging};
 use crate::util::lock;
 use crate::{Error, ErrorKind, Id, Result};
 
@@ -65,9 +65,9 @@ impl Journal {
     }
 
     /// Gives up these writes. One that cannot be queued stays open, and expires again.
-    pub(super) fn abandon(&self, files: Vec<Id>) {
-        for file in files {
-            let _ = Change::new(Edit::Abandon { file }).and_then(|change| self.submit(change));
+    pub(super) fn abandon(&self, edits: Vec<Edit>) {
+        for edit in edits {
+            let _ = Change::new(edit).and_then(|change| self.submit(change));
         }
     }
 }
@@ -106,7 +106,9 @@ impl Scribe {
     /// Logs changes until a data server turns out to have promised itself to a later term.
     fn lead(&mut self) -> Result<()> {
         loop {
-            let state = lock(&self.shared.state);
+            let has_set_aside = staging::has_set_aside(self.folder.path());
+            let mut state = lock(&self.shared.state);
+            state.quorum.has_set_aside = has_set_aside;
             if state.is_outranked() || !state.quorum.is_leading {
                 return Ok(());
             }

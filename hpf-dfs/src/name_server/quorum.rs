@@ -31,6 +31,8 @@ pub(super) struct Quorum {
     pub(super) is_recovering: bool,
     /// Whether somebody has chosen to go on without the roster's missing servers.
     pub(super) is_forced: bool,
+    /// Whether the name server's own folder keeps a log that lost against the cluster's.
+    pub(super) has_set_aside: bool,
 }
 
 /// What a data server said last.
@@ -40,6 +42,7 @@ pub(super) struct Follower {
     pub(super) stored: Stored,
     /// Whether it belongs to a cluster.
     pub(super) has_joined: bool,
+    has_set_aside: bool,
     pub(super) heard: Instant,
 }
 
@@ -76,7 +79,13 @@ impl State {
             }
         }
         let (promised, stored, has_joined) = (call.promised, call.stored, call.cluster.is_some());
-        let follower = Follower { server, promised, stored, has_joined, heard: Instant::now() };
+        let has_set_aside = call.has_set_aside;
+        if has_set_aside && !followers.get(&server.id).is_some_and(|it| it.has_set_aside) {
+            let address = server.address;
+            self.log.warn(format_args!("data server {address} has set aside another log"));
+        }
+        let heard = Instant::now();
+        let follower = Follower { server, promised, stored, has_joined, has_set_aside, heard };
         followers.insert(server.id, follower);
         Ok(())
     }
@@ -95,6 +104,21 @@ impl State {
         };
         let has_news = call.promised < term || records.is_some() || piece.is_some();
         has_news.then_some((Supply { claim, records, piece: None }, piece))
+    }
+
+    /// The servers that keep a log with changes that this one lacks.
+    pub(super) fn set_aside_logs(&self) -> Vec<String> {
+        let followers = self.quorum.followers.values().filter(|it| it.has_set_aside);
+        let own = self.quorum.has_set_aside.then(|| "the name server".to_string());
+        own.into_iter().chain(followers.map(|it| it.server.address.to_string())).collect()
+    }
+
+    /// Whether every server of the roster, or one in its place, has called.
+    pub(super) fn has_heard_from_all(&self) -> bool {
+        self.namespace.roster.servers.iter().all(|known| {
+            let mut servers = self.quorum.followers.values().map(|it| it.server);
+            servers.any(|other| other.id == known.id || other.address == known.address)
+        })
     }
 
     /// The data servers that sync each record.

@@ -46,7 +46,7 @@ impl State {
     pub(super) fn waiting_for(&self) -> String {
         if self.is_blank() {
             return "a data server with a copy of the log; start them with this name server as \
-                    their --server"
+                    their --server. Those of version 0.1.0 have none"
                 .into();
         }
         if let Some(record) = self.lost_record() {
@@ -122,7 +122,10 @@ impl State {
         } else if present < copies.into() {
             let why =
                 format!("only {present} of the {copies} data servers that log a change are up");
-            (why, "start more data servers, or lower --replication")
+            (
+                why,
+                "start the data servers; if another name server has recovered them, stop this one",
+            )
         } else if !force {
             (
                 "this name server may lack changes, and cannot tell".into(),

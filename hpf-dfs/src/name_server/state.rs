@@ -1,6 +1,6 @@
 //! All that the name server knows, and how a change or the passing of time affects it.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::time::Instant;
 
 use super::NameServerOptions;
@@ -41,6 +41,8 @@ pub(crate) struct State {
     pub(super) other_cluster: Option<Id>,
     /// When the writer of each open write was last heard from.
     pub(super) leases: HashMap<Id, Instant>,
+    /// Those that were open when it took charge without some server, whose log may have finished them.
+    pub(super) doubted_writes: HashSet<Id>,
     pub(super) started: Instant,
     pub(super) counts: Counts,
     pub(super) rng: fastrand::Rng,
@@ -68,6 +70,7 @@ impl State {
             repairs: Repairs::default(),
             mode: Mode::Starting,
             last_waited_for: "data servers".into(),
+            doubted_writes: HashSet::new(),
             had_roster: false,
             other_cluster: None,
             quorum: Quorum::default(),
@@ -147,7 +150,8 @@ impl State {
             Edit::Begin { .. } if outcome == Outcome::Done => {
                 self.leases.insert(record.request, Instant::now());
             }
-            Edit::Finish { file, .. } | Edit::Abandon { file } => {
+            Edit::Finish { file, .. } | Edit::Abandon { file } | Edit::Release { file } => {
+                self.doubted_writes.remove(&file);
                 self.leases.remove(&file);
                 for (index, holders) in (0..).zip(holders).filter(|_| outcome == Outcome::Done) {
                     self.take_on_trust(BlockId { file, index }, holders);
@@ -163,8 +167,8 @@ impl State {
         lease.map_or(Outcome::NoSuchWrite, |()| Outcome::Done)
     }
 
-    /// Does what time alone calls for, and returns the writes whose leases have run out.
-    pub(super) fn tick(&mut self, due: Instant) -> Vec<Id> {
+    /// Does what time alone calls for, and returns the edits that close the writes whose leases have run out.
+    pub(super) fn tick(&mut self, due: Instant) -> Vec<Edit> {
         // While this server stood still, nobody could have been heard.
         let (now, stall) = (Instant::now(), due.elapsed());
         let members = self.members.values_mut().map(|member| &mut member.heard);
@@ -188,9 +192,14 @@ impl State {
         let mut expired = Vec::new();
         for (&file, heard) in &mut self.leases {
             if heard.elapsed() > self.options.lease {
-                self.log.warn(format_args!("the writer of file {file} is gone; discarding it"));
+                self.log.warn(format_args!("the writer of file {file} is gone; giving it up"));
                 *heard = Instant::now();
-                expired.push(file);
+                let is_doubted = self.doubted_writes.contains(&file);
+                expired.push(if is_doubted {
+                    Edit::Release { file }
+                } else {
+                    Edit::Abandon { file }
+                });
             }
         }
         expired
@@ -213,6 +222,7 @@ impl State {
             health: self.health(),
             lost_files,
             lost_paths,
+            set_aside_logs: self.set_aside_logs(),
             capacity: alive().fold(0, |sum, server| sum.saturating_add(server.capacity)),
             used: alive().fold(0, |sum, server| sum.saturating_add(server.used)),
             changes: self.counts.changes,

@@ -5,6 +5,7 @@
 
 use std::path::Path;
 use std::thread;
+use std::time::Duration;
 
 use super::State;
 use super::feed::Feed;
@@ -18,6 +19,10 @@ use crate::{Error, ErrorKind, Result, Server};
 
 /// An empty file that is there from the beginning of a recovery to its end.
 const RECOVERING: &str = "recovering";
+
+/// Servers that start together call within this. Enough of them have every record, unless one was
+/// itself put back from a backup, so the rest are worth a short wait.
+const ROLL_CALL: Duration = Duration::from_secs(3);
 
 /// Says whether the folder is to be recovered, as it is if that was asked now or left unfinished.
 pub(super) fn begin_recovery(folder: &StateFolder, is_asked: bool) -> Result<bool> {
@@ -53,9 +58,10 @@ impl State {
         let is_early = self.namespace.roster.servers.is_empty()
             && self.mode != Mode::Off
             && self.quorum.followers.len() < self.options.replication.into();
+        let awaits_more = self.started.elapsed() < ROLL_CALL && !self.has_heard_from_all();
         Ok(if let Some((server, end)) = self.newer_copy() {
             Step::Fetch(server, end)
-        } else if is_early || !self.could_lead(|_| true) {
+        } else if is_early || awaits_more || !self.could_lead(|_| true) {
             Step::Wait
         } else if self.is_outranked() {
             Step::Ask(promised.max(own).next(self.quorum.is_recovering)?)
@@ -91,6 +97,9 @@ impl Scribe {
             }
         }
         let (roster, is_recovering) = (state.wanted_roster(), state.quorum.is_recovering);
+        if state.quorum.is_forced || !state.has_heard_from_all() {
+            state.doubted_writes = state.leases.keys().copied().collect();
+        }
         state.had_roster = !state.namespace.roster.servers.is_empty();
         drop(state);
         if !self.enlist(roster)? {

@@ -20,7 +20,7 @@ pub(super) fn render(metrics: &Metrics) -> Markup {
             section.card.tile #stored {
                 h2 { "Stored" }
                 p.big { (size(metrics.bytes)) }
-                p.dim { (number(metrics.files)) " files in " (number(metrics.folders)) " folders" }
+                p.dim { (counted(metrics.files, "file")) " in " (counted(metrics.folders, "folder")) }
             }
             section.card.tile #capacity {
                 h2 { "Capacity" }
@@ -41,6 +41,12 @@ pub(super) fn render(metrics: &Metrics) -> Markup {
                 @if !metrics.servers.is_empty() && count(Presence::Alive) == metrics.servers.len() {
                     p.state.good { "all reporting" }
                 }
+            }
+        }
+        @if !metrics.set_aside_logs.is_empty() {
+            section.card #set-aside {
+                p.state.warn { "Changes may be missing" }
+                p { "These servers have set aside another log: " (metrics.set_aside_logs.join(", ")) }
             }
         }
         @if metrics.lost_files > 0 { (lost_files(metrics)) }
@@ -98,6 +104,10 @@ fn lost_files(metrics: &Metrics) -> Markup {
             } }
         }
     }
+}
+
+fn counted(count: u64, noun: &str) -> String {
+    format!("{} {noun}{}", number(count), if count == 1 { "" } else { "s" })
 }
 
 fn tone_of(presence: Presence) -> &'static str {

@@ -32,6 +32,8 @@ pub(crate) struct Follow {
     /// It obeys no name server of an earlier term.
     pub(crate) promised: Term,
     pub(crate) stored: Stored,
+    /// Whether it keeps a log with records that the name server lacks.
+    pub(crate) has_set_aside: bool,
     /// The copy that it is writing to, which is a new one while that catches up.
     pub(crate) cursor: Option<Cursor>,
     /// The snapshot that it is fetching, and the bytes that it has of that.

@@ -60,6 +60,7 @@ impl Namespace {
                 require(self.writes.remove(file), Outcome::NoSuchWrite)?;
                 self.discarded.push(*file);
             }
+            Edit::Release { file } => require(self.writes.remove(file), Outcome::NoSuchWrite)?,
             Edit::MakeFolder { path } => {
                 self.check_folders(&path.as_folder())?;
                 self.make_folders(&path.as_folder(), now);

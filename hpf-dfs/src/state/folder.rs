@@ -218,7 +218,10 @@ impl StateFolder {
     /// its successor lacks.
     pub(crate) fn set_aside(&self) -> Result<PathBuf> {
         let Position { term, sequence } = self.position;
-        staging::set_aside(&self.folder, &format!("set-aside-{}-{sequence}", term.start))
+        staging::set_aside(
+            &self.folder,
+            &format!("{}{}-{sequence}", staging::SET_ASIDE, term.start),
+        )
     }
 
     /// Moves a state that was made by [`staging::begin`] into `folder`, in place of its own.

@@ -63,6 +63,14 @@ pub(super) fn resume(folder: &Path) -> Result<()> {
     Ok(())
 }
 
+pub(super) const SET_ASIDE: &str = "set-aside-";
+
+/// Whether a state has been set aside in the folder. One that cannot be listed shows none.
+pub(crate) fn has_set_aside(folder: &Path) -> bool {
+    let mut files = std::fs::read_dir(folder).into_iter().flatten().flatten();
+    files.any(|file| file.file_name().as_encoded_bytes().starts_with(SET_ASIDE.as_bytes()))
+}
+
 /// Copies the folder's state into a subfolder with this name, which nothing reads or deletes.
 pub(super) fn set_aside(folder: &Path, name: &str) -> Result<PathBuf> {
     let aside = folder.join(name);

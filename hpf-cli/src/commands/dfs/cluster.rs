@@ -66,6 +66,13 @@ impl Metrics {
             out.line(format_args!("{label:<14}{value}"))?;
         }
         metrics.servers.iter().try_for_each(|status| out.line(server_line(status)))?;
+        if !metrics.set_aside_logs.is_empty() {
+            let servers = escape(metrics.set_aside_logs.join(", ").as_bytes()).to_string();
+            out.line(format_args!(
+                "{:<14}another log, with other changes, on {servers}",
+                "set aside"
+            ))?;
+        }
         if metrics.lost_files > 0 {
             out.line(format_args!("{:<14}{}", "lost files", HumanCount(metrics.lost_files)))?;
             for path in &metrics.lost_paths {

@@ -1,6 +1,7 @@
 //! The name server's folder can be lost, old or in two places, and no file is the worse for it.
 
 use std::collections::BTreeMap;
+use std::io::Write;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
@@ -225,6 +226,10 @@ fn going_on_by_force_keeps_the_blocks_and_the_log_that_it_left_behind() {
     cluster.wait_until_ready();
     assert_eq!(cluster.paths(), ["/forced/", "/removed"]);
     assert_eq!(cluster.metrics().health.unknown, 1);
+    let address = cluster.data[1].address.clone();
+    wait_until("its log is named", || cluster.metrics().set_aside_logs == [address.clone()]);
+    assert!(http(&cluster.name.address, "GET /", "", "").1.contains("set aside another log"));
+    assert_is_refused(&cluster, Client::remove_unknown_blocks, &[&address, "set aside"]);
 
     // The manual's way back.
     cluster.name.wipe();
@@ -235,6 +240,28 @@ fn going_on_by_force_keeps_the_blocks_and_the_log_that_it_left_behind() {
     cluster.wait_for_reports();
     cluster.client.force_safe_mode_off().unwrap();
     assert_eq!((cluster.paths(), cluster.read("new")), (vec!["/new".into()], b"2".into()));
+}
+
+#[test]
+fn a_write_that_was_open_in_an_old_folder_keeps_its_blocks() {
+    let mut cluster = Cluster::start(2, "--replication 1 --lease 3s");
+    let mut file = cluster.client.create("during", &WriteOptions::default()).unwrap();
+    cluster.name.signal(Signal::STOP);
+    cluster.sandbox.sh("cp -R name backup");
+    cluster.data[0].kill();
+    cluster.name.signal(Signal::CONT);
+    file.write_all(b"acknowledged").unwrap();
+    file.finish().unwrap();
+    cluster.name.wipe();
+    cluster.data[1].kill();
+    cluster.sandbox.sh("mv backup name");
+    cluster.name.start();
+    cluster.data[0].start();
+    cluster.wait_for_reports();
+    cluster.hpf("dfs safemode off --force").ok();
+    wait_until("the write is given up", || cluster.metrics().open_writes == 0);
+    cluster.data[1].start();
+    wait_until("its block is kept", || cluster.metrics().health.unknown == 1);
 }
 
 #[test]
