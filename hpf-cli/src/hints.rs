@@ -35,7 +35,7 @@ pub(crate) fn hint(error: &Error) -> Option<&str> {
             "`hpf sync BUNDLE FOLDER` makes an archive of it that can be changed"
         }
         Cause::SourceHasLosses { .. } => {
-            "take those back with `hpf import ARCHIVE COPY --glob /NAME`, then sync with --accept-loss"
+            "take those back with `hpf import ARCHIVE COPY --glob /NAME` (and --at for a tag), then sync with --accept-loss"
         }
         Cause::NoEntry { .. } => {
             "names are exact and start at the archive's root; `hpf ls` lists them"

@@ -1,6 +1,6 @@
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use bytesize::ByteSize;
 use hpf_format::{At, Changes, Difference, OutsideLinks, Pack, Pattern, Reader};
@@ -47,6 +47,9 @@ pub(crate) struct Args {
     /// The folder in the archive that it was packed under
     #[arg(long, value_name = "PATH", requires = "source", help_heading = SOURCE)]
     prefix: Option<OsString>,
+    /// It was packed under its own name
+    #[arg(long, requires = "source", help_heading = SOURCE)]
+    with_folder: bool,
     /// Leave out what matches, as for `hpf pack`; may be repeated
     #[arg(long, value_name = "GLOB", value_parser = args::parsed::<Pattern>, requires = "source", help_heading = SOURCE)]
     exclude: Vec<Pattern>,
@@ -69,7 +72,15 @@ impl super::Run for Args {
         };
         let mut pack = Pack::new([args::source(source)?]);
         pack.prefix = self.prefix.take().unwrap_or_default().into_vec();
-        pack.excludes = std::mem::take(&mut self.exclude);
+        pack.with_folder = self.with_folder;
+        pack.excludes.clone_from(&self.exclude);
+        let real = |path: &Path| args::local_path(path).ok()??.canonicalize().ok();
+        let own = archive.store().local_folder().and_then(real);
+        if own.zip(real(source)).is_some_and(|(own, source)| own.starts_with(source)) {
+            report.line(
+                "warning: the archive is inside this folder, so deleting that deletes it too",
+            );
+        }
         pack.outside_links =
             if self.follow_links { OutsideLinks::Follow } else { OutsideLinks::Keep };
         pack.options.threads = self.threads.threads;
@@ -111,7 +122,13 @@ impl Args {
         match changes == Changes::default() {
             false if self.exit_code => return Err(Failure::Differences),
             true if self.source.is_some() => {
-                report.summary(format_args!("no difference in content{}", report.and_skipped()));
+                let but = if self.exclude.is_empty() {
+                    ""
+                } else {
+                    ", but what is excluded was not compared"
+                };
+                report
+                    .summary(format_args!("no difference in content{but}{}", report.and_skipped()));
             }
             _ => {}
         }

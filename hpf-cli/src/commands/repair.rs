@@ -39,7 +39,7 @@ impl super::Run for Args {
             event => report.event(event),
         })?;
         if has_losses {
-            report.line("hint: an older generation may still have a lost entry; see `hpf log` and `hpf get --at`");
+            report.line("hint: an older generation or a copy may still have a lost entry; see `hpf log` and `hpf get --at`");
         }
         report.committed(
             &commit,

@@ -68,7 +68,13 @@ impl At {
             let archive = archive.to_string();
             match generation.filter(|&generation| generation < newest.generation) {
                 Some(generation) => Cause::NoLongerKept { archive, generation }.into(),
-                None => Cause::NoGeneration { archive, at: self.to_string() }.into(),
+                None => {
+                    let is_like_a_time = matches!(self, Self::Tag(tag) if tag.starts_with("20"));
+                    let forms =
+                        ", and a time is written as 2026-12-25 18:00 or 2026-12-25T18:00+01:00";
+                    let at = format!("{self}{}", if is_like_a_time { forms } else { "" });
+                    Cause::NoGeneration { archive, at }.into()
+                }
             }
         })
     }

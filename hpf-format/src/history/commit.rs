@@ -1,13 +1,14 @@
 //! Commits a generation beside any number of other writers, with no lock.
 
+use std::collections::HashSet;
 use std::time::{Duration, Instant, SystemTime};
 
 use super::manifests::{self, Known, Listing, ManifestCopy};
 use super::{creation, expiry, retention, vanished};
 use crate::error::IgnoreDamage;
 use crate::format::{
-    FileId, Kept, MAX_LAYERS, MAX_LAYERS_IN_HISTORY, MAX_MANIFEST_LEN, Manifest, RECENT_COMMITS,
-    VERSION, millis,
+    FileId, FileKind, Kept, MAX_LAYERS, MAX_LAYERS_IN_HISTORY, MAX_MANIFEST_LEN, Manifest,
+    RECENT_COMMITS, VERSION, millis,
 };
 use crate::io::Uploads;
 use crate::store::Published;
@@ -154,6 +155,7 @@ pub(crate) fn commit(
         let proposal = propose(&base, uploads).and_then(|mut proposal| {
             if let Some(Proposal { manifest, .. }) = &mut proposal {
                 describe_history(&archive, &base, manifest)?;
+                forget_deleted_stagings(&archive, &base, manifest)?;
             }
             Ok(proposal)
         });
@@ -209,6 +211,16 @@ pub(crate) fn describe_history(
         if let Some(manifest) = manifest {
             line.description = manifest.as_kept().description;
         }
+    }
+    Ok(())
+}
+
+/// Only a rows file that is still there could be committed again.
+fn forget_deleted_stagings(archive: &Archive, base: &Manifest, next: &mut Manifest) -> Result<()> {
+    if !base.staged.is_empty() {
+        let files = archive.data_files()?.into_keys().filter(|file| file.kind == FileKind::Staged);
+        let present: HashSet<_> = files.map(FileId::salt).collect();
+        next.staged.retain(|salt| present.contains(salt));
     }
     Ok(())
 }

@@ -20,6 +20,18 @@ pub enum RepairNote {
         /// Its path within the archive.
         path: String,
     },
+    /// A damaged entry has been taken from the copy.
+    #[non_exhaustive]
+    RestoredEntry {
+        /// Its name.
+        name: Vec<u8>,
+    },
+    /// No manifest is left, so the copy's is used. Whatever was committed after the last sync is undone.
+    #[non_exhaustive]
+    AsOfCopy {
+        /// The copy's generation.
+        generation: u64,
+    },
     /// An entry's bytes are gone, and it is now marked as removed.
     #[non_exhaustive]
     LostEntry {
@@ -68,7 +80,13 @@ pub enum RepairNote {
 impl RepairNote {
     /// Whether this tells of something more that is, or may be, lost.
     pub fn is_loss(&self) -> bool {
-        !matches!(self, Self::Replaced { .. } | Self::Restored { .. } | Self::IncompleteTag { .. })
+        !matches!(
+            self,
+            Self::Replaced { .. }
+                | Self::Restored { .. }
+                | Self::RestoredEntry { .. }
+                | Self::IncompleteTag { .. }
+        )
     }
 }
 
@@ -79,6 +97,12 @@ impl fmt::Display for RepairNote {
         match self {
             Self::Replaced { path } => write!(f, "replaced damaged file: {path}"),
             Self::Restored { path } => write!(f, "put back damaged file: {path}"),
+            Self::RestoredEntry { name } => write!(f, "put back damaged entry: {}", escape(name)),
+            Self::AsOfCopy { generation } => write!(
+                f,
+                "lost every manifest; went back to the copy's generation {generation}: if any commit \
+                 followed that, {DOUBT}, erased ones too"
+            ),
             Self::LostEntry { name, is_current: true } => write!(f, "lost entry: {}", escape(name)),
             Self::LostEntry { name, is_current: false } => {
                 write!(f, "lost older version: {}", escape(name))

@@ -1,5 +1,6 @@
 //! Many writers, one commit.
 
+use hpf_format::store::Store;
 use hpf_format::testing::{Fault, FaultyStore};
 use hpf_format::{Archive, CommitOptions, Content, ErrorKind, Reader, StagedChanges};
 
@@ -139,6 +140,21 @@ fn changes_that_are_committed_discarded_purged_or_foreign_are_refused() {
     purge(&archive).unwrap();
     assert_eq!(commit(&archive, &purged).unwrap_err().kind(), ErrorKind::Conflict);
     assert_eq!(names(&archive), ["a"]);
+}
+
+#[test]
+fn changes_are_committed_once_even_if_their_files_outlast_the_commit() {
+    let (archive, store) = new_archive();
+    put(&archive, "first", "");
+    let staged = [stage(&archive, &[("a", b"old")])];
+    let before = files::read_all(&store);
+    commit(&archive, &staged).unwrap();
+    for (path, bytes) in &before {
+        store.publish(path, bytes).unwrap();
+    }
+    put(&archive, "a", "new");
+    assert_eq!(commit(&archive, &staged).unwrap_err().kind(), ErrorKind::Conflict);
+    assert_eq!(*Reader::open(&archive).unwrap().get_bytes("a").unwrap(), *b"new");
 }
 
 #[test]

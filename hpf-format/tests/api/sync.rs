@@ -350,7 +350,11 @@ fn any_files_are_put_back_from_a_copy_without_a_commit_in_either_direction() {
                     }
                 }
                 let mended = Archive::new(store.clone());
-                let notes = repair_from(&mended, other).unwrap();
+                let mut notes = repair_from(&mended, other).unwrap();
+                // With no manifest left, a later commit cannot be ruled out.
+                let doubt =
+                    notes.extract_if(.., |it| matches!(it, RepairNote::AsOfCopy { .. })).count();
+                assert_eq!(doubt, usize::from(is_lost && hit.len() > 1), "{hit:?}");
                 assert!(
                     notes.iter().all(|it| matches!(it, RepairNote::Restored { .. })),
                     "{hit:?}: {notes:?}"
@@ -363,6 +367,39 @@ fn any_files_are_put_back_from_a_copy_without_a_commit_in_either_direction() {
             }
         }
     }
+}
+
+#[test]
+fn an_entry_comes_from_the_copy_when_its_part_cannot() {
+    for is_folded in [false, true] {
+        let ((archive, store), (copy, copied)) = (new_archive(), new_archive());
+        let mut writer = crate::common::writer(&archive);
+        (0..2).for_each(|seed| writer.put(seed.to_string(), noise(seed, 100)).unwrap());
+        writer.commit().unwrap();
+        sync(&archive, &copy).unwrap();
+        for number in (0..20).filter(|_| is_folded) {
+            put(&archive, &format!("later/{number}"), "");
+        }
+        let expected = state::current(&archive);
+        for (store, seed) in [(&store, 0), (&copied, 1)] {
+            for (path, bytes) in files::read_all(store) {
+                let found = crate::common::position(&bytes, &noise(seed, 100));
+                found.inspect(|&at| files::flip(store, &path, at));
+            }
+        }
+        let notes = repair_from(&archive, &copy).unwrap();
+        assert!(!notes.iter().any(RepairNote::is_loss), "{notes:?}");
+        assert_eq!(state::current(&archive), expected);
+    }
+}
+
+#[test]
+fn a_part_that_is_cut_short_in_the_copy_is_sent_again() {
+    let ((archive, _), (copy, copied)) = (short_lived(), new_archive());
+    sync(&archive, &copy).unwrap();
+    files::edit(&copied, files::content_parts(&files::read_all(&copied))[0], |it| it.truncate(20));
+    assert_eq!(sync(&archive, &copy).unwrap().files, 1);
+    assert_is_copy(&archive, &copy);
 }
 
 #[test]

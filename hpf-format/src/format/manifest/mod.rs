@@ -35,6 +35,7 @@ pub(crate) const NO_GENERATION: u64 = 0;
 const ERASED: u64 = 1;
 const MESSAGE: u64 = 2;
 const LINEAGE: u64 = 3;
+const STAGED: u64 = 4;
 
 /// What a commit did.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Display, TryFrom)]
@@ -110,6 +111,8 @@ pub(crate) struct Manifest {
     pub(crate) tags: BTreeMap<String, u64>,
     pub(crate) message: String,
     pub(crate) lineage: Lineage,
+    /// The salts of the staged rows files that are committed and may still exist.
+    pub(crate) staged: Vec<u64>,
 }
 
 fn decode_message(Fields(bytes): Fields<'_>) -> Option<String> {
@@ -141,7 +144,7 @@ impl Manifest {
     pub(crate) fn of_kept(&self, kept: &Kept, state: &State) -> Self {
         let Kept { generation, commit, time, .. } = *kept;
         let State { operation, settings, totals, changes, layers, message } = state.clone();
-        let (ancestors, kept, tags, lineage) = Default::default();
+        let (ancestors, kept, tags, lineage, staged) = Default::default();
         Self {
             generation,
             time,
@@ -156,6 +159,7 @@ impl Manifest {
             tags,
             message,
             lineage,
+            staged,
             ..*self
         }
     }
@@ -227,6 +231,12 @@ impl Manifest {
         if self.lineage != Lineage::default() {
             out.put_field(LINEAGE, &self.lineage.encode());
         }
+        if !self.staged.is_empty() {
+            let mut list = Vec::new();
+            list.put_varint(self.staged.len() as u64);
+            self.staged.iter().for_each(|&salt| list.put_u64(salt));
+            out.put_field(STAGED, &list);
+        }
         out.put_tagged(&[(ERASED, self.erased)]);
         out.seal(0, 0);
         out
@@ -257,6 +267,7 @@ impl Manifest {
             erased: 0,
             message: String::new(),
             lineage: Lineage::default(),
+            staged: Vec::new(),
             write_features: fields.u32()?,
             archive_id: fields.u64()?,
             seed: fields.u64()?,
@@ -286,6 +297,7 @@ impl Manifest {
                     ERASED => manifest.erased = value.varint()?,
                     MESSAGE => manifest.message = decode_message(value)?,
                     LINEAGE => manifest.lineage = Lineage::decode(&mut value)?,
+                    STAGED => manifest.staged = value.list(u64::MAX, Fields::u64)?,
                     _ => {}
                 }
                 Some(())

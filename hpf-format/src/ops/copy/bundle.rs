@@ -165,7 +165,7 @@ impl Contents {
             time: source.time,
             operation: source.operation,
             changes: source.changes,
-            message: source.message.clone(),
+
             totals: self.totals,
             layers: self.layer.iter().map(|layer| layer.reference.clone()).collect(),
             ..Manifest::first(source.settings)?

@@ -47,7 +47,7 @@ impl Sender<'_> {
         Ok(())
     }
 
-    /// `present` lists the copy. A layer that it has whole is not opened in either place.
+    /// `present` lists the copy. A layer that it has whole is not opened in the source.
     pub(super) fn plan(
         &self,
         manifest: &Manifest,
@@ -57,11 +57,11 @@ impl Sender<'_> {
         let has = |id, len| present.get(&id).is_some_and(|file| file.size == len);
         let survey = |layer: &&LayerRef| {
             if trusted.contains(&layer.id) && has(layer.id, layer.len) {
-                let files =
-                    layer::files_of(&ReadContext::for_checking(to), layer).ignore_damage()?;
-                let is_there = |file: &FileId| trusted.contains(file) && present.contains_key(file);
-                if let Some(files) = files.filter(|files| files.iter().all(is_there)) {
-                    return Ok((files, Ok(Vec::new())));
+                let opened = Layer::open(&ReadContext::for_checking(to), layer);
+                let items = opened.and_then(|layer| Item::all_of(&layer)).ignore_damage()?;
+                let is_there = |it: &Item| trusted.contains(&it.id()) && has(it.id(), it.len());
+                if let Some(items) = items.filter(|items| items.iter().all(is_there)) {
+                    return Ok((items.iter().map(Item::id).collect(), Ok(Vec::new())));
                 }
             }
             let opened = Layer::open(&ReadContext::for_checking(from), layer);

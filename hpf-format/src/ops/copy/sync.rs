@@ -2,6 +2,7 @@
 //! then any deletion. `spec/copies.md` has the rules.
 
 use std::collections::{BTreeMap, HashSet};
+use std::path::absolute;
 
 use super::send::{Plan, Sender};
 use crate::format::{DATA_FOLDER, FileId, Manifest, VERSION};
@@ -9,7 +10,7 @@ use crate::history::{Creation, Listing, ManifestCopy, commit, manifests};
 use crate::ops::sweep;
 use crate::store::{FileInfo, Published};
 use crate::util::in_parallel;
-use crate::write::privacy;
+use crate::write::{privacy, resolve_existing_part};
 use crate::{Archive, Cause, CompactOptions, Error, ErrorKind, Event, Result};
 
 /// Each further attempt sends only what has been committed during the last.
@@ -67,6 +68,12 @@ impl Archive {
         mut on_event: impl FnMut(Event<'_>),
     ) -> Result<Synced> {
         let (from, to, on_event) = (self, &copy.into(), &mut on_event);
+        let real =
+            |it: &Self| Some(resolve_existing_part(&absolute(it.store().local_folder()?).ok()?));
+        if real(from).zip(real(to)).is_some_and(|(from, to)| to != from && to.starts_with(from)) {
+            return Err(Error::invalid(to, "it is inside the archive")
+                .with_hint("copy to a place outside it"));
+        }
         let sender =
             Sender { from, to, on_event, trusted: HashSet::new(), files_sent: 0, bytes_sent: 0 };
         let mut job = Job { from, to, options, sender, creation: None, warnings: Vec::new() };

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::replay::replay;
+use super::twins::Twins;
 use crate::error::IgnoreDamage;
 use crate::format::{FileId, FileKind, LayerRef, Manifest, NO_GENERATION};
 use crate::io::Uploads;
@@ -20,12 +21,13 @@ impl Scrub<'_> {
         (self.on_event)(Event::Repaired(note));
     }
 
-    /// Heals the layer `reference`, which lies on the layers of `below`.
+    /// Heals the layer `reference`, which lies on the layers of `below`. `spares` are those of a copy.
     pub(super) fn heal(
         &mut self,
         reference: &LayerRef,
         below: &Manifest,
         newest: &Manifest,
+        spares: &[Layer],
         uploads: &mut Uploads,
     ) -> Result<Built> {
         let mut damaged = self.damaged_files(reference);
@@ -52,7 +54,7 @@ impl Scrub<'_> {
         let newer = layers_above(reference.id, newest)
             .filter(|_| damaged.iter().any(|file| file.kind == FileKind::Part));
         let newer = newer.map(|newer| self.readable(newer, below, uploads)).transpose()?;
-        let mut healed = self.rescue(layer, &damaged, below, newer.as_deref(), uploads)?;
+        let mut healed = self.rescue(layer, &damaged, below, newer.as_deref(), spares, uploads)?;
         healed.reference.since = reference.since.min(healed.reference.since);
         Ok(healed)
     }
@@ -138,13 +140,21 @@ impl Scrub<'_> {
         damaged: &HashSet<FileId>,
         below: &Manifest,
         newer: Option<&[LayerRef]>,
+        spares: &[Layer],
         uploads: &mut Uploads,
     ) -> Result<Built> {
         let mut packer = Packer::new(uploads.hand_over(), below.settings, &self.pool, None);
+        let mut twins = Twins::new(spares);
         each_entry_in(&layer, damaged, newer, |name, state| {
+            if let EntryState::Lost { row, .. } = state
+                && let Some(record) = twins.find(&layer, name, row)?
+            {
+                self.tell(&RepairNote::RestoredEntry { name: name.to_vec() });
+                return packer.copy(name, row, &record);
+            }
             match state {
                 EntryState::Intact(record, row) => return packer.copy(name, row, record),
-                EntryState::Lost { is_current, record }
+                EntryState::Lost { is_current, record, .. }
                     if self.reported.insert((record, name.into())) =>
                 {
                     self.tell(&RepairNote::LostEntry { name: name.to_vec(), is_current });

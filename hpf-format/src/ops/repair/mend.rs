@@ -10,7 +10,7 @@ use crate::layer::{Layer, Root};
 use crate::ops::copy::Item;
 use crate::ops::verify::scrub::Scrub;
 use crate::store::Published;
-use crate::{Archive, Cause, Error, RepairNote, Result};
+use crate::{Archive, Cause, RepairNote, Result};
 
 /// The copy that a repair takes files from.
 pub(super) struct Spare<'a> {
@@ -46,13 +46,19 @@ impl<'a> Spare<'a> {
             Some(own) if lost.is_none() => own,
             own => {
                 let written = roots(archive)?.iter().map(|root| root.generation).max();
-                let last = Listing::read(archive)?.highest().max(written).max(lost);
+                let listed = Listing::read(archive)?.highest();
+                let last = listed.max(written).max(lost);
+                // Without a manifest or its file, nothing shows that no commit followed.
+                let is_certain = own.is_some() || listed == Some(self.newest.generation);
                 let follows = own.is_none_or(|own| self.newest.descends_from(&own) != Some(false));
                 if last > Some(self.newest.generation)
                     || !follows
                     || self.newest.undescribed().next().is_some()
                 {
                     return Ok(());
+                }
+                if !is_certain {
+                    scrub.tell(&RepairNote::AsOfCopy { generation: self.newest.generation });
                 }
                 self.newest.clone()
             }
@@ -78,8 +84,14 @@ impl<'a> Spare<'a> {
     }
 
     /// Puts back each damaged data file of `base` and its history that the copy has sound.
-    pub(super) fn mend_data(&self, scrub: &mut Scrub<'_>, base: &Manifest) -> Result<()> {
-        let (archive, mut spares) = (scrub.context.archive.clone(), None);
+    /// Returns the copy's layers, for the damage that is left.
+    pub(super) fn mend_data(&self, scrub: &mut Scrub<'_>, base: &Manifest) -> Result<Vec<Layer>> {
+        let (archive, layers) = (scrub.context.archive.clone(), self.layers()?);
+        let mut spares = HashMap::new();
+        for layer in &layers {
+            let items = Item::all_of(layer).ignore_damage()?.into_iter().flatten();
+            spares.extend(items.map(|item| (item.id(), item)));
+        }
         // A layer that has been put back may show damage in its parts.
         loop {
             scrub.examine(&base.kept, base)?;
@@ -88,10 +100,6 @@ impl<'a> Spare<'a> {
             let damaged: Vec<_> = names.filter_map(FileId::from_name).collect();
             let mut has_mended = false;
             for file in damaged {
-                let spares = match &mut spares {
-                    Some(spares) => spares,
-                    None => spares.insert(self.files()?),
-                };
                 // Checked first, since on some stores the damaged file goes before the new one is whole.
                 if let Some(item) = spares.remove(&file)
                     && item.check(self.copy).ignore_damage()?.is_some()
@@ -103,23 +111,22 @@ impl<'a> Spare<'a> {
                 }
             }
             if !has_mended {
-                return Ok(());
+                return Ok(layers);
             }
         }
     }
 
-    /// The files of every generation that the copy keeps, as far as its layers can be read.
-    fn files(&self) -> Result<HashMap<FileId, Item>> {
+    /// Those of every generation that the copy keeps, as far as they can be read, newest first.
+    fn layers(&self) -> Result<Vec<Layer>> {
         let (context, mut seen) = (ReadContext::for_checking(self.copy), HashSet::new());
-        let mut files = HashMap::new();
-        for kept in self.newest.history() {
+        let mut layers = Vec::new();
+        for kept in self.newest.history().rev() {
             let manifest = manifests::read_kept(self.copy, &self.newest, &kept).ignore_damage()?;
             for layer in manifest.iter().flat_map(|it| &it.layers).filter(|it| seen.insert(it.id)) {
-                let items = Layer::open(&context, layer).and_then(|layer| Item::all_of(&layer));
-                files.extend(items.ignore_damage()?.into_iter().flatten().map(|it| (it.id(), it)));
+                layers.extend(Layer::open(&context, layer).ignore_damage()?);
             }
         }
-        Ok::<_, Error>(files)
+        Ok(layers)
     }
 }
 

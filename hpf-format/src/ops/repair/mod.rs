@@ -7,6 +7,7 @@ mod heal;
 mod mend;
 mod recover;
 pub(crate) mod replay;
+mod twins;
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::num::NonZero;
@@ -29,7 +30,7 @@ use crate::{Archive, Commit, Event, Operation, RepairNote, Result};
 #[non_exhaustive]
 pub struct RepairOptions {
     /// A [copy](Archive::sync_to) of the archive. Each damaged file that it has sound is first put back
-    /// from there, which needs no commit.
+    /// from there, which needs no commit. Of any other file, the damaged entries are taken from there.
     pub from: Option<Archive>,
     /// By default one for each core, up to 48.
     pub threads: Option<NonZero<usize>>,
@@ -63,10 +64,14 @@ impl Archive {
                 (remains.manifest.clone(), Some(remains))
             }
         };
-        if let Some(spare) = &spare {
-            spare.mend_data(&mut scrub, &base)?;
-        }
-        let mut repair = Repair { scrub, remains, healed: HashMap::new(), notes: Vec::new() };
+        let spares = spare.map(|spare| spare.mend_data(&mut scrub, &base)).transpose()?;
+        let mut repair = Repair {
+            scrub,
+            remains,
+            spares: spares.unwrap_or_default(),
+            healed: HashMap::new(),
+            notes: Vec::new(),
+        };
         let mut uploads = Uploads::new(self, Some(&base))?;
         let (_, commit) =
             commit::commit(&mut uploads, base, |base, uploads| repair.propose(base, uploads))?;
@@ -81,6 +86,8 @@ struct Repair<'a> {
     scrub: Scrub<'a>,
     /// Set while the base is a guess at a lost manifest.
     remains: Option<Remains>,
+    /// The layers of the copy, if there is one.
+    spares: Vec<Layer>,
     /// By the id of the damaged layer.
     healed: HashMap<FileId, Built>,
     /// What to report if the latest proposal gets in.
@@ -191,7 +198,8 @@ impl Repair<'_> {
                 let generation =
                     if layers.len() == 0 { manifest.generation } else { NO_GENERATION };
                 let below = Manifest { generation, ..manifest.clone() };
-                self.healed.insert(layer.id, self.scrub.heal(&layer, &below, current, uploads)?);
+                let healed = self.scrub.heal(&layer, &below, current, &self.spares, uploads)?;
+                self.healed.insert(layer.id, healed);
             }
             let healed = self.healed.get(&layer.id).map(|built| built.reference.clone());
             replaced = healed.as_ref().map(|_| layer.id).or(replaced);

@@ -20,6 +20,7 @@ pub(crate) enum EntryState<'a> {
         is_current: bool,
         /// Its part and offset, which are the same in every layer that has this version.
         record: (FileId, u64),
+        row: &'a Row,
     },
 }
 
@@ -82,7 +83,7 @@ pub(crate) fn each_entry_in(
                 None => {
                     let record = (info.id, offset);
                     let is_current = is_in_newest && is_hidden(name, record) != Some(true);
-                    visit(name, EntryState::Lost { is_current, record })?;
+                    visit(name, EntryState::Lost { is_current, record, row })?;
                 }
             }
         }

@@ -120,7 +120,7 @@ fn report_entries(scrub: &mut Scrub<'_>, reference: &LayerRef, newest: &Manifest
     }
     let reported = Layer::open(&scrub.context, reference).and_then(|layer| {
         each_entry_in(&layer, &damaged, layers_above(reference.id, newest), |name, state| {
-            if let EntryState::Lost { is_current, record } = state
+            if let EntryState::Lost { is_current, record, .. } = state
                 && scrub.reported.insert((record, name.into()))
             {
                 count += 1;

@@ -51,10 +51,18 @@ impl Archive {
             return Err(Error::invalid(self, "the same staged changes were given twice"));
         }
         uploads.check_floor_of(&files, &writer.base)?;
-        let present = self.data_files()?;
-        if !files.iter().all(|file| present.contains_key(file)) {
-            return Err(spent(self));
-        }
+        let salts: Vec<_> = staged.iter().map(|it| it.rows_file.0.salt()).collect();
+        // A manifest forgets a rows file only once that is deleted, so it is read before the listing.
+        let check_unspent = |base: &Manifest| {
+            let (present, done) = (self.data_files()?, base.staged.iter().collect::<HashSet<_>>());
+            let is_whole = files.iter().all(|file| present.contains_key(file));
+            if is_whole && !salts.iter().any(|salt| done.contains(salt)) {
+                Ok(())
+            } else {
+                Err(spent(self))
+            }
+        };
+        check_unspent(&writer.base)?;
 
         let (rows, pool) = (gather(&writer, staged, options)?, writer.pool.clone());
         let append = Append::new(rows, Operation::Write, &uploads, &options.options, &pool);
@@ -62,7 +70,9 @@ impl Archive {
         let mut commit = writer.append(append, &mut uploads, |append, base, uploads| {
             uploads.check_floor_of(&files, base)?;
             check_parts(self, staged, base)?;
-            let proposal = append.propose(base, uploads)?;
+            check_unspent(base)?;
+            let mut proposal = append.propose(base, uploads)?;
+            proposal.iter_mut().for_each(|it| it.manifest.staged.extend(&salts));
             used = proposal.iter().flat_map(|it| it.files.iter().copied()).collect();
             Ok(proposal)
         })?;
