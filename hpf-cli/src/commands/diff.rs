@@ -47,9 +47,7 @@ pub(crate) struct Args {
     /// The folder in the archive that it was packed under
     #[arg(long, value_name = "PATH", requires = "source", help_heading = SOURCE)]
     prefix: Option<OsString>,
-    /// It was packed under its own name
-    #[arg(long, requires = "source", help_heading = SOURCE)]
-    with_folder: bool,
+
     /// Leave out what matches, as for `hpf pack`; may be repeated
     #[arg(long, value_name = "GLOB", value_parser = args::parsed::<Pattern>, requires = "source", help_heading = SOURCE)]
     exclude: Vec<Pattern>,
@@ -72,7 +70,7 @@ impl super::Run for Args {
         };
         let mut pack = Pack::new([args::source(source)?]);
         pack.prefix = self.prefix.take().unwrap_or_default().into_vec();
-        pack.with_folder = self.with_folder;
+
         pack.excludes.clone_from(&self.exclude);
         let real = |path: &Path| args::local_path(path).ok()??.canonicalize().ok();
         let own = archive.store().local_folder().and_then(real);

@@ -72,7 +72,9 @@ impl Archive {
             check_parts(self, staged, base)?;
             check_unspent(base)?;
             let mut proposal = append.propose(base, uploads)?;
-            proposal.iter_mut().for_each(|it| it.manifest.staged.extend(&salts));
+            if let Some(proposal) = &mut proposal {
+                proposal.manifest.staged.extend(&salts);
+            }
             used = proposal.iter().flat_map(|it| it.files.iter().copied()).collect();
             Ok(proposal)
         })?;
