@@ -3,6 +3,7 @@
 use std::io::{BufRead, BufReader};
 use std::os::unix::process::ExitStatusExt;
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use hpf_remote::testing::{Bucket, HttpProxy, Server, reply};
@@ -25,12 +26,15 @@ fn site_with_a_large_file() -> (Site, Bucket) {
 #[ignore = "needs scripts/with-servers"]
 fn a_pack_outlasts_a_busy_server_and_says_that_it_waits() {
     let ((site, bucket), began) = (site_with_a_large_file(), OnceLock::new());
-    let spell = Duration::from_secs(sized(5, 60) as u64);
+    let (spell, refusals) = (Duration::from_secs(sized(4, 60) as u64), AtomicUsize::new(0));
     let proxy = HttpProxy::start(move |request| {
         if request.is(&["partNumber=2"]) {
             began.get_or_init(Instant::now);
         }
-        let is_busy = began.get().is_some_and(|began| began.elapsed() < spell);
+        // However slow the machine, one of the three parts is refused often enough for a warning.
+        let is_busy = began
+            .get()
+            .is_some_and(|began| refusals.fetch_add(1, Relaxed) < 10 || began.elapsed() < spell);
         if is_busy { slow_down() } else { request.forward() }
     });
     let url = bucket.url("a.hpf");
