@@ -44,7 +44,7 @@ mod _native {
 
     #[pymodule_init]
     #[allow(clippy::unnecessary_wraps)] // pyo3 asks for this signature.
-    fn init(_: &pyo3::Bound<'_, pyo3::types::PyModule>) -> pyo3::PyResult<()> {
+    fn init(_module: &pyo3::Bound<'_, pyo3::types::PyModule>) -> pyo3::PyResult<()> {
         crate::waits::watch();
         Ok(())
     }

@@ -223,6 +223,7 @@ fn pause(archive: &Archive, length: Duration) -> Result<()> {
     Ok(())
 }
 
+#[allow(clippy::large_enum_variant, reason = "there is one for each attempt")]
 enum Race<T> {
     Won(T),
     /// Another writer took the generation. With the newest manifest, and the listing that has it.

@@ -43,6 +43,8 @@ fn bucket_for(key: &'static str, service: fn(&Request) -> Vec<u8>) -> HttpProxy 
     HttpProxy::start(move |request| {
         if !request.is(&["/bucket"]) {
             service(request)
+        } else if request.is(&["HEAD"]) {
+            reply(404, "")
         } else if is_signed_by(request, key) && request.head.contains("security-token: token") {
             reply(200, "<ListBucketResult><IsTruncated>false</IsTruncated></ListBucketResult>")
         } else {
