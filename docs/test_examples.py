@@ -1,7 +1,8 @@
 """Runs the manual's examples in order, with the binary in $HPF.
 
-A comment on the line before a block can say `not run` or `needs torch`. One that
-starts with `setup:` is run where it stands. Rust blocks are in `hpf-remote/tests/manual.rs`.
+A comment on the line before a block can say `not run`, `needs torch` or `needs servers`. One that
+starts with `setup:`, or `setup needs servers:`, is run where it stands.
+Rust blocks are in `hpf-remote/tests/manual.rs`.
 """
 
 import contextlib
@@ -17,7 +18,7 @@ import pytest
 DOCS = Path(__file__).parent
 REPOSITORY = DOCS.parent
 STEP = re.compile(
-    r"^<!-- setup: (?P<setup>.*?) -->$"
+    r"^<!-- setup(?: (?P<needs>needs \w+))?: (?P<setup>.*?) -->$"
     r"|^(?:<!-- (?P<note>[^\n]*) -->\n)?```(?P<language>sh|console|python)\n(?P<text>.*?)^```$",
     re.MULTILINE | re.DOTALL,
 )
@@ -29,6 +30,9 @@ VARYING = re.compile(
 FILES = {"cats/1.txt": "tom\n", "cats/2.txt": "felix\n", "dogs/1.txt": "rex\n"}
 
 STORIES = [
+    pytest.param(["tutorial.md"], None, id="tutorial"),
+    pytest.param(["recipes.md"], None, id="recipes"),
+    pytest.param(["recipes.md"], "needs servers", id="remote recipes", marks=pytest.mark.servers),
     pytest.param(["commands.md", "history.md", "damage.md", "import.md"], None, id="commands"),
     pytest.param(["copies.md", "spark.md"], None, id="copies"),
     pytest.param(["dfs.md"], None, id="dfs"),
@@ -46,12 +50,13 @@ def test_the_examples_do_what_they_show(pages, allowed, tmp_path, monkeypatch):
         (tmp_path / "data" / name).write_text(content)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", f"{Path(os.environ['HPF']).parent}:{REPOSITORY}/scripts", ":")
+    use_test_server(monkeypatch)
     folder, names, blocks = uuid.uuid4().hex, {}, 0
     for page in pages:
         text = (DOCS / page).read_text().replace("s3://bucket", f"s3://hpf-test/{folder}")
         port = os.environ.get("HPF_HDFS_PORT", "19000")
         for step in STEP.finditer(text.replace("hdfs://nn", f"hdfs://127.0.0.1:{port}/{folder}")):
-            if step["note"] not in (None, allowed):
+            if (step["note"] or step["needs"]) not in (None, allowed):
                 continue
             blocks += step["setup"] is None
             if step["language"] == "python":
@@ -64,10 +69,17 @@ def test_the_examples_do_what_they_show(pages, allowed, tmp_path, monkeypatch):
     assert blocks > 0
 
 
+def use_test_server(monkeypatch):
+    for variable in [it for it in os.environ if it.startswith("AWS_")]:
+        monkeypatch.delenv(variable)
+    for line in subprocess.check_output(["s3-local", "env"], text=True).splitlines():
+        monkeypatch.setenv(*line.removeprefix("export ").split("=", 1))
+
+
 @contextlib.contextmanager
 def shell(script, **streams):
     """Starts a script, and at the end stops whatever it has left running."""
-    script = f'eval "$(s3-local env)"; set -eo pipefail\n{script}'
+    script = f"set -eo pipefail\n{script}"
     options = {"stdin": subprocess.DEVNULL, "start_new_session": True, "text": True}
     with subprocess.Popen(["bash", "-c", script], **options, **streams) as process:
         try:

@@ -149,14 +149,14 @@ pub(crate) struct Writing {
     /// Start a new part file after this much, from 1KiB to 1TiB [at first: 1GiB]
     #[arg(long, value_name = "SIZE", value_parser = part_size, help_heading = SETTINGS)]
     part_size: Option<u64>,
-    /// Split an index shard that has more names [at first: 200000]
+    /// Split the index into pieces of at most this many names [at first: 200000]
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=4_000_000), help_heading = SETTINGS)]
     shard_capacity: Option<u32>,
     /// Keep this many of the newest generations [at first: 32]
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=10_000), help_heading = SETTINGS)]
     keep: Option<u32>,
-    /// Keep the last generation of each day for this many days; 0 also gives up the day for which
-    /// mistakes can be undone and readers live [at first: 30]
+    /// Keep the last generation of each day for this many days. With 0, only --keep and tags keep
+    /// a generation, even one that is being read [at first: 30]
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(..=3660), help_heading = SETTINGS)]
     keep_days: Option<u32>,
 }

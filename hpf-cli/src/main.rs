@@ -24,7 +24,7 @@ Locations:
   gs://BUCKET/PATH       with GOOGLE_APPLICATION_CREDENTIALS, or the login of gcloud
   az://CONTAINER/PATH    with AZURE_STORAGE_ACCOUNT and AZURE_STORAGE_KEY or the like, also abfss://
   hdfs://HOST:PORT/PATH  with HADOOP_CONF_DIR, also hdfs://SERVICE/PATH and hdfs:///PATH
-  https://HOST/PATH      a file that `hpf bundle` made, for reading; it can also be at any of the above
+  https://HOST/PATH      a file that `hpf bundle` made, for reading
 
 Cache:
   HPF_CACHE=FOLDER       keeps what is read from a server on this machine

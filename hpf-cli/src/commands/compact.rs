@@ -15,13 +15,14 @@ use crate::report::Report;
 pub(crate) struct Args {
     #[command(flatten)]
     location: Changing,
-    /// Merge to one layer and reclaim every dead byte, however much has to be rewritten
+    /// Free all the space that can be freed, even if the whole archive has to be rewritten
     #[arg(long)]
     full: bool,
-    /// Also drop all history, and leave no trace of what was removed; large writes under way fail
+    /// Also delete all history, and leave no trace of what was removed. Writes that are under way
+    /// may fail
     #[arg(long)]
     purge: bool,
-    /// Delete the files of unfinished writes, and those a repair gave up on, after this long [default: 7days]
+    /// Wait this long before deleting what killed writers and repairs have left [default: 7days]
     #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration, conflicts_with = "purge")]
     grace: Option<Duration>,
     #[command(flatten)]
