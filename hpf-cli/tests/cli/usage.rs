@@ -70,18 +70,6 @@ fn quiet_prints_nothing_on_success() {
 }
 
 #[test]
-fn a_commit_that_cannot_be_read_back_is_status_4() {
-    let mut sandbox = Sandbox::packed(&["file"]);
-    sandbox.drop_privileges();
-    // New files take this mode, and then cannot be read.
-    sandbox.chmod("a.hpf", 0o100);
-    let tag = sandbox.hpf("tag a.hpf v1");
-    tag.exits(4).says("may or may not have been committed").says("hpf log");
-    sandbox.sh("chmod 700 a.hpf; chmod -R u+r a.hpf");
-    assert_eq!(sandbox.hpf("ls a.hpf --at v1").ok().lines(), ["file"]);
-}
-
-#[test]
 fn completions_and_man_pages_know_the_options_of_nested_commands() {
     let sandbox = Sandbox::with(&["file"]);
     for shell in ["bash", "Zsh", "fish"] {

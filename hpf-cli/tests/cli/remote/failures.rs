@@ -33,7 +33,7 @@ fn a_server_lost_while_committing_is_status_4(server: Server) {
     let (site, (proxy, relay)) = (Site::packed(server, &["old"]), server.relayed());
     relay.lose_reply_to(commit_request(server), true);
     let put = site.hpf_through(proxy, "put @a.hpf new").stdin("x").exits(4);
-    put.says("may or may not have been committed");
+    put.says("may or may not have been committed").says("hpf log");
     // It was, so its files must not have been cleared away.
     assert_eq!(site.hpf("get @a.hpf new").ok().text(), "x");
 }
