@@ -13,7 +13,9 @@ use signal_hook::low_level::emulate_default_handler;
 use crate::failure::{Failure, Result};
 
 /// How long clearing up may take. A second signal cuts it short.
-const PATIENCE: Duration = Duration::from_secs(30);
+const PATIENCE: Duration = Duration::from_secs(28);
+/// Before that, a wait so short that it needs no explaining.
+const SILENT_WAIT: Duration = Duration::from_secs(2);
 
 /// Stops the jobs of every archive that the command has opened.
 pub(crate) static INTERRUPT: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
@@ -42,9 +44,16 @@ pub(crate) fn interrupt_on_signal() -> Result {
     let watch = move || {
         let Some(signal) = signals.forever().next() else { return };
         CAUGHT.store(signal, Relaxed);
-        let mut ticks =
-            (0..PATIENCE.as_millis() / 50).map(|_| thread::sleep(Duration::from_millis(50)));
-        ticks.any(|()| signals.pending().next().is_some());
+        let mut comes_again = |wait: Duration| {
+            (0..wait.as_millis() / 50).any(|_| {
+                thread::sleep(Duration::from_millis(50));
+                signals.pending().next().is_some()
+            })
+        };
+        if !comes_again(SILENT_WAIT) {
+            log::warn!("stopping; press Ctrl-C again to quit without clearing up");
+            comes_again(PATIENCE);
+        }
         end_by_signal();
     };
     thread::Builder::new().spawn(watch).map(drop).map_err(failed)

@@ -74,7 +74,7 @@ impl Url {
         let has_port = |(_, port): (&str, &str)| port.parse::<u16>().is_ok();
         let may_start_secret = authority.rsplit_once(':').is_some_and(|halves| !has_port(halves));
         let has_user = authority.contains('@') && !is_azure_container(&scheme, authority);
-        if has_user || (may_start_secret && path.contains('@')) {
+        if has_user || (may_start_secret && path.contains('@')) || has_signature(&text) {
             return Err(invalid(
                 format_args!("{scheme}://..."),
                 "a URL cannot hold a user, key or password; give those in the environment",
@@ -88,7 +88,9 @@ impl Url {
         if components.iter().any(|part| matches!(*part, "." | "..")) {
             return Err(invalid(shown, "a URL cannot have `.` or `..` in its path"));
         }
-        Ok(Self { scheme, authority: authority.into(), path: components.join("/") })
+        let is_container = is_azure_container(&scheme, authority);
+        let authority = if is_container { authority.to_lowercase() } else { authority.into() };
+        Ok(Self { scheme, authority, path: components.join("/") })
     }
 
     /// The path from the root to what `path` names within this folder.
@@ -105,12 +107,20 @@ impl Url {
     }
 }
 
+/// Whether it has the query of a signed link, which would otherwise pass for a part of the path.
+fn has_signature(text: &str) -> bool {
+    let query = text.split_once('?').map(|(_, query)| query.to_lowercase()).unwrap_or_default();
+    let mut names = query.split('&').filter_map(|pair| Some(pair.split_once('=')?.0));
+    names.any(|name| matches!(name, "sig" | "x-amz-signature" | "x-goog-signature"))
+}
+
 /// Whether it is `CONTAINER@HOST`. Azure's keys are too long and too varied to pass for the former.
 fn is_azure_container(scheme: &str, authority: &str) -> bool {
-    let is_plain = |byte: u8| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'.');
+    let is_plain = |byte: u8| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'.' | b'$');
     matches!(scheme, "az" | "abfs" | "abfss")
         && authority.split_once('@').is_some_and(|(container, host)| {
-            container.len() <= 63 && container.bytes().chain(host.bytes()).all(is_plain)
+            let host = host.bytes().map(|byte| byte.to_ascii_lowercase());
+            container.len() <= 63 && container.bytes().chain(host).all(is_plain)
         })
 }
 
@@ -134,6 +144,7 @@ mod tests {
             ("hdfs://nn:8020//a//b@c/", "hdfs://nn:8020/a/b@c"),
             ("hdfs:///a", "hdfs:///a"),
             ("abfss://c@a.dfs.core.windows.net/b", "abfss://c@a.dfs.core.windows.net/b"),
+            ("az://$web@Me.blob.core.windows.net/B", "az://$web@me.blob.core.windows.net/B"),
             ("s3://bucket", "s3://bucket/"),
         ] {
             assert_eq!(parse(typed).unwrap(), meant);
@@ -165,6 +176,8 @@ mod tests {
             "s3a://key:sec/secret@bucket",
             "x://secret@h/..",
             "az://a:secret@h/a",
+            "az://c/a.hpf?sv=2022&sig=secret",
+            "s3://bucket/a?X-Amz-Signature=secret",
         ] {
             let message = parse(url).unwrap_err().to_string();
             assert!(message.contains("cannot hold") && !message.contains("sec"), "{message}");

@@ -16,7 +16,7 @@ fn every_reading_command_takes_a_bundle() {
     for command in ["info", "verify", "diff --source src --exit-code", "extract -C out"] {
         sandbox.hpf(command).arg("a.bundle").ok();
     }
-    let log = sandbox.hpf("log a.bundle large").ok().text().to_owned();
+    let log = sandbox.hpf("log a.bundle large").ok().text();
     assert!(!log.is_empty() && !log.contains("release"), "a message is not for publishing: {log}");
     sandbox.hpf("put a.bundle more").fails("it is a bundle, which can only be read");
 }

@@ -159,10 +159,12 @@ fn a_profile_without_keys_fails_and_asks_no_metadata_service() {
         ("", "found no keys"),
         ("role_arn = arn\ncredential_source = Ec2InstanceMetadata", "AWS_EC2_METADATA_DISABLED"),
         ("credential_process = echo locked >&2 && false", "locked"),
-        ("no equals sign", "cannot read AWS's config"),
+        ("no equals sign", ".aws/config: "),
     ] {
         with_profile(&sandbox, &mock, lines, "ls s3://bucket/a.hpf").exits(1).says(text);
     }
+    let stuck = with_profile(&sandbox, &mock, "credential_process = sleep 5", "ls s3://bucket/a");
+    stuck.env([("HPF_TIMEOUT", "50ms".into())]).exits(1).says("got no keys for AWS within");
     let other = with_profile(&sandbox, &mock, "", "ls s3://bucket/a.hpf");
     other.env([("AWS_PROFILE", "other".into())]).exits(1).says("no AWS profile called `other`");
     assert_eq!(mock.count(&[]), 0);

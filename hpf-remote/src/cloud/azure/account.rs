@@ -37,8 +37,12 @@ impl Account {
         let endpoint = get("BlobEndpoint", &["STORAGE_ENDPOINT", "ENDPOINT"]);
         let endpoint = endpoint.map(|it| Form::Endpoint.check("AZURE_STORAGE_ENDPOINT", it));
         let endpoint = endpoint.transpose()?;
-        let in_endpoint =
-            || split_host(endpoint.as_ref()?.strip_prefix("https://")?).map(|it| it.0);
+        let in_endpoint = || {
+            let (_, server) = endpoint.as_ref()?.split_once("://")?;
+            // An emulator has the account in its path.
+            let in_path = || Some(server.split_once('/')?.1).filter(|path| is_name(path));
+            split_host(server).map(|(account, _)| account).or_else(in_path)
+        };
         let configured = get("AccountName", &["STORAGE_ACCOUNT", "STORAGE_ACCOUNT_NAME"]);
         let configured = configured.or_else(in_endpoint);
 
@@ -116,5 +120,7 @@ mod tests {
         assert_eq!(at("a.dfs.core.windows.net").unwrap(), "a http://127.0.0.1:1/a k");
         assert_eq!(at("b.dfs.core.windows.net").unwrap(), "b https://b.blob.core.windows.net -");
         assert!(at("a.dfs.example.com").is_err());
+        let unnamed = found(&settings[1..], Some("b.dfs.core.windows.net"));
+        assert_eq!(unnamed.unwrap(), "b https://b.blob.core.windows.net -");
     }
 }

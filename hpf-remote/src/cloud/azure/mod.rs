@@ -51,7 +51,7 @@ impl Azure {
     pub(super) fn new(authority: &str, config: &Config) -> io::Result<Self> {
         let (container, host) = authority.split_once('@').unzip();
         let container = container.unwrap_or(authority);
-        if !is_name(container) || container.contains('.') {
+        if !(is_name(container) || container == "$web") || container.contains('.') {
             return Err(io::Error::other(
                 "after `://` comes a container's name, or CONTAINER@ACCOUNT.dfs.core.windows.net",
             ));

@@ -19,7 +19,8 @@ use super::settings::{Form, RETRIES, is_name, is_on, is_plain_http};
 use super::transport::Connector;
 use crate::{Config, blocking};
 
-const KEYS: &str = "GOOGLE_APPLICATION_CREDENTIALS, or run `gcloud auth application-default login`";
+const KEYS: &str = "GOOGLE_BEARER_TOKEN or GOOGLE_APPLICATION_CREDENTIALS, \
+                    or run `gcloud auth application-default login`";
 
 pub(super) struct Google {
     builder: GoogleCloudStorageBuilder,
@@ -45,12 +46,7 @@ impl Google {
             let value = match key {
                 Key::BaseUrl => Form::Endpoint.check(name, value)?,
                 Key::BearerToken => Form::Token.check(name, value)?,
-                // The client would repeat it, and it may be a token that was put in the wrong place.
-                Key::ApplicationCredentials | Key::ServiceAccount
-                    if !Path::new(value).is_file() =>
-                {
-                    return Err(io::Error::other(format!("{name} must be the path of a file")));
-                }
+                Key::ApplicationCredentials | Key::ServiceAccount => key_file(name, value)?,
                 _ => value.into(),
             };
             builder = builder.with_config(key, value);
@@ -83,6 +79,16 @@ impl Google {
         }
         Ok(Self { builder: builder.with_bucket_name(bucket), bucket: bucket.into(), is_anonymous })
     }
+}
+
+/// The client would repeat a wrong path or content, which may be a token in the wrong place.
+fn key_file(variable: &str, path: &str) -> io::Result<String> {
+    let why = match std::fs::read(path) {
+        Ok(content) if content.trim_ascii_start().starts_with(b"{") => return Ok(path.into()),
+        Ok(_) => "that holds a JSON object, in UTF-8 with no byte-order mark".into(),
+        Err(error) => format!("that can be read: {error}"),
+    };
+    Err(io::Error::other(format!("{variable} must be the path of a file {why}")))
 }
 
 /// The file that `gcloud auth application-default login` has written.

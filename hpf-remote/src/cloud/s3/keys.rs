@@ -26,7 +26,7 @@ use tokio::sync::Mutex;
 use super::key_requests::KeyRequests;
 use super::profile::Profile;
 use crate::Config;
-use crate::blocking::quote;
+use crate::blocking::{self, quote};
 use crate::cloud::settings::{Form, is_on};
 
 pub(super) const NONE_FOUND: &str = "found no keys; set AWS_ACCESS_KEY_ID and \
@@ -34,6 +34,9 @@ pub(super) const NONE_FOUND: &str = "found no keys; set AWS_ACCESS_KEY_ID and \
 
 /// Keys are renewed this long before they expire, or halfway there if that is later.
 const MARGIN: Duration = Duration::from_secs(5 * 60);
+
+/// A `credential_process` may ask its user for a code, so it gets longer than a server does.
+const PATIENCE_IN_TIMEOUTS: u32 = 6;
 
 /// Whether there is anything but a profile to ask for keys.
 pub(super) fn has_service(config: &Config) -> bool {
@@ -63,6 +66,7 @@ pub(super) struct Keys {
     chain: CredentialsProviderChain,
     /// What to add to the report of a failure.
     advice: &'static str,
+    patience: Duration,
     held: Mutex<Option<Held>>,
 }
 
@@ -109,7 +113,9 @@ impl Keys {
             let provider = EcsCredentialsProvider::builder().configure(&common);
             chain = chain.or_else("Container", provider.build());
         }
-        Ok(Self { chain: chain.or_else("Machine", machine), advice, held: Mutex::default() })
+        let patience = blocking::timeout(config)? * PATIENCE_IN_TIMEOUTS;
+        let chain = chain.or_else("Machine", machine);
+        Ok(Self { chain, advice, patience, held: Mutex::default() })
     }
 
     pub(super) async fn get(&self) -> io::Result<Arc<AwsCredential>> {
@@ -130,7 +136,15 @@ impl Keys {
     }
 
     async fn fetch(&self) -> io::Result<Held> {
-        let found = self.chain.provide_credentials().await.map_err(|error| match error {
+        let found = tokio::time::timeout(self.patience, self.chain.provide_credentials()).await;
+        let found = found.map_err(|_| {
+            io::Error::other(format!(
+                "got no keys for AWS within {:?}; check the profile's `credential_process` or its \
+                 role, or raise HPF_TIMEOUT",
+                self.patience
+            ))
+        })?;
+        let found = found.map_err(|error| match error {
             CredentialsError::CredentialsNotLoaded(_) => io::Error::other(NONE_FOUND),
             error => {
                 let cause = causes(error.source().unwrap_or(&error));
