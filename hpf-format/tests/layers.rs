@@ -96,7 +96,10 @@ fn uses(sources: &Sources) -> BTreeMap<(String, String), String> {
         sources.keys().filter_map(|file| Some(file.rsplit_once('/')?.0)).collect();
     let mut uses = BTreeMap::new();
     for (file, source) in sources {
-        let Some((folder, _)) = file.rsplit_once('/') else { continue };
+        let Some((folder, _)) = file.rsplit_once('/').filter(|(_, name)| *name != "tests.rs")
+        else {
+            continue;
+        };
         let module: ModulePath = file
             .trim_end_matches(".rs")
             .trim_end_matches("/mod")

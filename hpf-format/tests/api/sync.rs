@@ -350,11 +350,7 @@ fn any_files_are_put_back_from_a_copy_without_a_commit_in_either_direction() {
                     }
                 }
                 let mended = Archive::new(store.clone());
-                let mut notes = repair_from(&mended, other).unwrap();
-                // With no manifest left, a later commit cannot be ruled out.
-                let doubt =
-                    notes.extract_if(.., |it| matches!(it, RepairNote::AsOfCopy { .. })).count();
-                assert_eq!(doubt, usize::from(is_lost && hit.len() > 1), "{hit:?}");
+                let notes = repair_from(&mended, other).unwrap();
                 assert!(
                     notes.iter().all(|it| matches!(it, RepairNote::Restored { .. })),
                     "{hit:?}: {notes:?}"
@@ -367,6 +363,21 @@ fn any_files_are_put_back_from_a_copy_without_a_commit_in_either_direction() {
             }
         }
     }
+}
+
+#[test]
+fn with_no_manifest_left_a_repair_says_that_later_commits_may_be_lost() {
+    let ((archive, store), (copy, _)) = (short_lived(), new_archive());
+    sync(&archive, &copy).unwrap();
+    for path in files::read_all(&store).keys().filter(|path| path.starts_with("manifests")) {
+        store.delete(path).unwrap();
+    }
+    let notes = repair_from(&archive, &copy).unwrap();
+    assert!(
+        notes.iter().any(|it| matches!(it, RepairNote::AsOfCopy { generation: 2 })),
+        "{notes:?}"
+    );
+    assert_is_copy(&copy, &archive);
 }
 
 #[test]
