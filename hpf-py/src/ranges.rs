@@ -74,7 +74,9 @@ pub(crate) fn contents_of<'py>(
         let files = files.filter(|file| {
             file.as_ref().map_or(true, |it| sorted.binary_search(&it.name()).is_ok())
         });
-        for file in tree.prefetch(files, |_| true) {
+        let mut files = files.collect::<Result<Vec<_>, _>>()?;
+        files.sort_unstable_by_key(hpf_format::Node::stored_order);
+        for file in tree.prefetch(files.into_iter().map(Ok), |_| true) {
             let file = file?;
             let mut stream =
                 if file.kind() == Kind::Link { reader.get(file.name()) } else { tree.open(&file) }?;

@@ -28,6 +28,12 @@ impl Node {
         Self { name: name.into(), ..Self::default() }
     }
 
+    /// A key that sorts files as they are stored. [Prefetching](crate::Tree::prefetch) in that
+    /// order takes the fewest requests.
+    pub fn stored_order(&self) -> impl Ord + use<> {
+        (self.layer, self.row.place.part, self.row.place.offset)
+    }
+
     /// The full name, from the root of the archive.
     #[inline]
     pub fn name(&self) -> &[u8] {

@@ -5,7 +5,7 @@ filters, but then keeps that plan for later queries on the DataFrame, which woul
 rows. So `Scan` takes no filters, and `read` leaves both matters to the optimizer.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
 from typing import Any
@@ -30,6 +30,7 @@ SCHEMA = types.StructType(
 
 _PARTITION_SIZE = "64MiB"
 _BATCH_BYTES = 16 << 20
+_BATCH_ROWS = 1 << 17
 _MAX_FILE_BYTES = 2**31 - 2**20
 
 
@@ -75,10 +76,8 @@ class Scan(DataSourceReader):
 
     def read(self, partition: InputPartition) -> Iterator[Any]:
         assert isinstance(partition, _Range)
-        reader, start = self.open(), partition.start
-        while (page := _native.list_range(reader, self._selection, start, partition.end))[0]:
-            names, times, sizes = page
-            start = names[-1] + b"\0"
+        reader = self.open()
+        for names, times, sizes in _joined(self._pages(reader, partition)):
             columns = {
                 # Without a check, so that a name which is not UTF-8 keeps its bytes.
                 "path": pyarrow.array(names, pyarrow.binary()).view(pyarrow.string()),
@@ -93,6 +92,26 @@ class Scan(DataSourceReader):
                 rows = batch.slice(done, len(contents))
                 yield rows.append_column("content", contents).select(self._columns)
                 done += len(contents)
+
+    def _pages(self, reader: _native.Reader, partition: _Range) -> Iterator[Sequence[list[Any]]]:
+        start = partition.start
+        while (page := _native.list_range(reader, self._selection, start, partition.end))[0]:
+            start = page[0][-1] + b"\0"
+            yield page
+
+
+def _joined(pages: Iterable[Sequence[list[Any]]]) -> Iterator[Sequence[list[Any]]]:
+    """Joins pages of columns, since files that are fetched together share requests."""
+    pending: Sequence[list[Any]] = []
+    for page in pages:
+        pending = pending or [[] for _ in page]
+        for column, more in zip(pending, page, strict=True):
+            column.extend(more)
+        if len(pending[0]) >= _BATCH_ROWS:
+            yield pending
+            pending = []
+    if pending:
+        yield pending
 
 
 def _contents(reader: _native.Reader, names: list[bytes], sizes: Sequence[int]) -> Iterator[Any]:
@@ -138,9 +157,12 @@ def read(
         batches: Iterator[tuple[pyarrow.Array, pyarrow.Array]],
     ) -> Iterator[pyarrow.Array]:
         reader = scan.open()
-        for paths, sizes in batches:
-            names = paths.cast(pyarrow.binary()).to_pylist()
-            yield from _contents(reader, names, sizes.to_pylist())
+        pages = (
+            (paths.cast(pyarrow.binary()).to_pylist(), sizes.to_pylist())
+            for paths, sizes in batches
+        )
+        for names, sizes in _joined(pages):
+            yield from _contents(reader, names, sizes)
 
     files = spark.range(len(ranges), numPartitions=len(ranges)).mapInArrow(list_files, listed)
     fetch = arrow_udf(content, types.BinaryType())  # type: ignore[call-overload]
