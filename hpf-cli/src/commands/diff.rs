@@ -1,6 +1,6 @@
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use bytesize::ByteSize;
 use hpf_format::{At, Changes, Difference, OutsideLinks, Pack, Pattern, Reader};
@@ -70,15 +70,7 @@ impl super::Run for Args {
         };
         let mut pack = Pack::new([args::source(source)?]);
         pack.prefix = self.prefix.take().unwrap_or_default().into_vec();
-
         pack.excludes.clone_from(&self.exclude);
-        let real = |path: &Path| args::local_path(path).ok()??.canonicalize().ok();
-        let own = archive.store().local_folder().and_then(real);
-        if own.zip(real(source)).is_some_and(|(own, source)| own.starts_with(source)) {
-            report.line(
-                "warning: the archive is inside this folder, so deleting that deletes it too",
-            );
-        }
         pack.outside_links =
             if self.follow_links { OutsideLinks::Follow } else { OutsideLinks::Keep };
         pack.options.threads = self.threads.threads;

@@ -65,6 +65,14 @@ fn what_a_diff_cannot_read_on_either_side_is_named_and_never_passes() {
 }
 
 #[test]
+fn a_folder_that_holds_the_archive_never_passes_for_safe_to_delete() {
+    let sandbox = Sandbox::with(&["a"]);
+    sandbox.hpf("pack src/in.hpf src").ok();
+    let ran = sandbox.hpf("diff src/in.hpf --source src --exit-code").exits(3);
+    ran.says("the archive is inside this folder");
+}
+
+#[test]
 fn every_commit_takes_a_message_and_the_log_of_a_name_has_only_its_own() {
     let sandbox = Sandbox::with(&["a", "b"]);
     let commands = [

@@ -374,7 +374,7 @@ fn with_no_manifest_left_a_repair_says_that_later_commits_may_be_lost() {
     }
     let notes = repair_from(&archive, &copy).unwrap();
     assert!(
-        notes.iter().any(|it| matches!(it, RepairNote::AsOfCopy { generation: 2 })),
+        notes.iter().any(|it| matches!(it, RepairNote::AsOfCopy { generation: 2, .. })),
         "{notes:?}"
     );
     assert_is_copy(&copy, &archive);

@@ -4,11 +4,11 @@ use super::Pack;
 use super::recheck::{Recheck, Verdicts};
 use super::scan::{Scanned, Sources, name_and_kind};
 use crate::format::{Fields, Put};
-use crate::name::{is_past, is_within};
+use crate::name::{escape, is_past, is_within};
 use crate::snapshot::{EntryCursor, Span};
 use crate::spill::Sorter;
 use crate::util::{Cursor, Pool};
-use crate::{Difference, Event, Kind, Reader, Result};
+use crate::{Difference, Error, Event, Kind, Reader, Result};
 
 const MEMORY: usize = 16 << 20;
 
@@ -17,8 +17,8 @@ impl Pack {
     /// One that only the sources have is [added](crate::Change::Added).
     ///
     /// Sizes, times and modes are not trusted: whatever is not listed has been compared byte for byte,
-    /// or else reported as [`Event::Skipped`]. Only `sources`, `prefix`, `with_folder`, `excludes`,
-    /// `outside_links` and the threads apply.
+    /// or else reported as [`Event::Skipped`], as is a source that has the archive inside it. Only
+    /// `sources`, `prefix`, `with_folder`, `excludes`, `outside_links` and the threads apply.
     pub fn diff(
         mut self,
         reader: &Reader,
@@ -26,6 +26,12 @@ impl Pack {
     ) -> Result<impl Iterator<Item = Result<Difference>> + Send + 'static> {
         self.only = None;
         let (sources, pool) = (self.resolve(reader.archive())?, Pool::new(self.options.threads));
+        // A clean result is taken as leave to delete the folder.
+        for root in sources.roots.iter().filter(|root| root.archive_within.is_some()) {
+            let why = "the archive is inside this folder, so deleting that would delete it too";
+            let error = Error::invalid(escape(&root.path), why).with_hint("move the archive out");
+            on_event(Event::Skipped(error));
+        }
         let spans = sources.roots.iter().flat_map(|root| Span::subtree(&root.name));
         let mut comparison = Comparison {
             reader,
