@@ -73,6 +73,8 @@ def test_a_busy_server_is_logged_and_ctrl_c_ends_the_wait(call, monkeypatch):
     monkeypatch.setattr(logging.getLogger("hpf"), "handlers", [handler])
     monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
     options = {"key": "a", "secret": "b", "endpoint": f"http://127.0.0.1:{server.server_port}"}
+    # A shell starts a background job with Ctrl-C ignored.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     with pytest.raises(KeyboardInterrupt):
         call("s3://bucket/a.hpf", storage_options=options)
     server.shutdown()
