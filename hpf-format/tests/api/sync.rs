@@ -350,7 +350,10 @@ fn any_files_are_put_back_from_a_copy_without_a_commit_in_either_direction() {
                     }
                 }
                 let mended = Archive::new(store.clone());
-                let notes = repair_from(&mended, other).unwrap();
+                let mut notes = repair_from(&mended, other).unwrap();
+                if is_lost && hit.len() > 1 && !sound.contains_key(&files::manifest(2)) {
+                    assert!(matches!(notes.remove(0), RepairNote::AsOfCopy { .. }));
+                }
                 assert!(
                     notes.iter().all(|it| matches!(it, RepairNote::Restored { .. })),
                     "{hit:?}: {notes:?}"
