@@ -46,9 +46,10 @@ pub(crate) fn resume() {
     ENDING_UNTIL.store(0, Relaxed);
 }
 
+#[allow(clippy::redundant_closure_for_method_calls)] // The method would fix the lifetime.
 pub(crate) fn should_end() -> bool {
     if HAS_IMPORTED.get()
-        && let Some(Err(raised)) = Python::try_attach(|py| Python::check_signals(py))
+        && let Some(Err(raised)) = Python::try_attach(|py| py.check_signals())
     {
         RAISED.set(Some(raised));
         end_all();
