@@ -77,6 +77,11 @@ impl CloudStore {
         if key.is_empty() { key } else { key + "/" }
     }
 
+    fn upload(&self, path: &str, replaces: bool) -> Box<dyn NewFile> {
+        let (bucket, probe) = (self.bucket.clone(), self.probe.clone());
+        Box::new(ProcessBound::new(Upload::new(bucket, probe, self.url.join(path), replaces)))
+    }
+
     /// Whether an object has the root's own key. Some servers would hide all that is put below it.
     ///
     /// An empty one may mark a folder. A failure is a no, since a policy may cover only the prefix.
@@ -121,12 +126,11 @@ impl ReadStore for CloudStore {
 
 impl Store for CloudStore {
     fn create(&self, path: &str) -> io::Result<Box<dyn NewFile>> {
-        let upload = Upload::new(self.bucket.clone(), self.probe.clone(), self.url.join(path));
-        Ok(Box::new(ProcessBound::new(upload)))
+        Ok(self.upload(path, false))
     }
 
     fn replace(&self, path: &str, _: &hpf_format::store::Audience) -> io::Result<Box<dyn NewFile>> {
-        self.create(path)
+        Ok(self.upload(path, true))
     }
 
     fn publish(&self, path: &str, bytes: &[u8]) -> io::Result<Published> {

@@ -48,12 +48,14 @@ pub(super) struct Upload {
     sending: VecDeque<JoinHandle<io::Result<PartId>>>,
     /// A write failed, so going on would make an object with a hole in it.
     has_failed: bool,
+    /// Whether another object may be at the key already.
+    replaces: bool,
 }
 
 impl Upload {
-    pub(super) fn new(bucket: Arc<Bucket>, probe: Arc<Probe>, key: String) -> Self {
-        let (buffer, sent, sending) = (Vec::new(), Vec::new(), VecDeque::new());
-        Self { bucket, probe, key, len: 0, buffer, id: None, sent, sending, has_failed: false }
+    pub(super) fn new(bucket: Arc<Bucket>, probe: Arc<Probe>, key: String, replaces: bool) -> Self {
+        let (buffer, sent, sending, has_failed) = Default::default();
+        Self { bucket, probe, key, len: 0, buffer, id: None, sent, sending, has_failed, replaces }
     }
 
     fn parts(&self) -> usize {
@@ -138,8 +140,11 @@ impl Upload {
             client.objects().complete_multipart(path, id, parts.clone()).await
         };
         if let Err(error) = self.bucket.send(complete).await {
-            // After a lost reply the retry is told that there is no such upload. Nobody else
-            // writes this key, so its last byte shows whether the first try worked.
+            if self.replaces {
+                return Err(error);
+            }
+            // After a lost reply the retry is told that there is no such upload. Nothing else
+            // has had this key, so its last byte shows whether the first try worked.
             self.bucket.get(&self.key, self.len - 1..self.len).await.map_err(|_| error)?;
         }
         self.id = None;

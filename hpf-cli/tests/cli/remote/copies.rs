@@ -1,7 +1,7 @@
 //! Copies and bundles on the servers.
 
 use hpf_remote::on_both_servers;
-use hpf_remote::testing::Server;
+use hpf_remote::testing::{HttpProxy, Server, reply};
 
 use super::Site;
 use crate::support::noise;
@@ -40,4 +40,18 @@ fn a_bundle_is_written_replaced_and_read_there(server: Server) {
     site.hpf("put @a.bundle c").fails("can only be read");
     site.hpf("bundle b.hpf -o @a.hpf").exits(1).says("directory");
     site.hpf("bundle @a.hpf -o @a.hpf/x").fails("inside the archive");
+}
+
+#[test]
+#[ignore = "needs scripts/with-servers"]
+fn a_failed_upload_is_not_mistaken_for_the_older_file_in_its_place() {
+    let site = Site::new(Server::s3(), &[]);
+    site.sandbox.write("src/large", noise(1, 9 << 20));
+    site.hpf("pack a.hpf src").ok();
+    site.hpf("bundle a.hpf -o @a.bundle").ok();
+    let proxy = HttpProxy::start(|request| {
+        let refusal = reply(400, "<Error><Code>InvalidPart</Code></Error>");
+        if request.is(&["POST", "uploadId="]) { refusal } else { request.forward() }
+    });
+    site.hpf_through(proxy.server, "bundle a.hpf -o @a.bundle").fails("InvalidPart");
 }
