@@ -15,6 +15,9 @@ use crate::report::Report;
 /// Enough to keep many requests in flight on a remote store.
 const NAMES_AT_ONCE: usize = 2048;
 
+/// How many of the files that were looked up ahead are kept, so as not to be fetched twice.
+const MAX_HELD: usize = 64;
+
 /// Write the bytes of files to stdout, following links that stay inside the archive
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -30,19 +33,23 @@ pub(crate) struct Args {
 impl super::Run for Args {
     fn run(self, _: &mut Report) -> Result {
         // One file is fetched at once, so its reader need not be ready for a long life.
-        let (reader, mut only) = match self.names.single().filter(|_| self.reading.at.is_none()) {
+        let (reader, mut held) = match self.names.single().filter(|_| self.reading.at.is_none()) {
             Some(name) => {
                 let mut reader = self.reading.open_briefly()?;
                 let file = reader.follow(|reader| reader.get(name));
-                (reader, Some(file))
+                (reader, vec![file])
             }
-            None => (self.reading.open()?, None),
+            None => (self.reading.open()?, Vec::new()),
         };
         let archive = reader.archive();
         // A slip in a later name should not leave half of the output.
-        let later: Vec<_> = self.names.given.iter().skip(1).map(|name| name.as_bytes()).collect();
-        for (name, file) in later.iter().zip(reader.stream_many(&later)) {
-            explain(file, &reader, name)?;
+        let given = self.names.given.iter().skip(held.len());
+        let given: Vec<_> = given.map(|name| name.as_bytes()).collect();
+        for (name, file) in given.iter().zip(reader.stream_many(&given)) {
+            let file = explain(file, &reader, name)?;
+            if held.len() < MAX_HELD {
+                held.push(Ok(file));
+            }
         }
         let mut out = match self.output.filter(|path| path != Path::new("-")) {
             Some(path) => Output::file(self.reading.location.outside(&path)?)?,
@@ -51,9 +58,8 @@ impl super::Run for Args {
         let (mut names, mut folders) = (self.names.all()?.peekable(), HashSet::new());
         while names.peek().is_some() {
             let batch = names.by_ref().take(NAMES_AT_ONCE).collect::<Result<Vec<_>>>()?;
-            for (name, file) in
-                batch.iter().zip(only.take().into_iter().chain(reader.stream_many(&batch)))
-            {
+            let rest = reader.stream_many(batch.get(held.len()..).unwrap_or_default());
+            for (name, file) in batch.iter().zip(held.drain(..).chain(rest)) {
                 let file = explain(file, &reader, name)?;
                 if out.is_a_new_file() {
                     out.restrict(&Audience::of_entry(file.metadata()));

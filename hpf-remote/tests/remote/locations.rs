@@ -83,7 +83,7 @@ fn a_url_that_cannot_work_is_refused_at_once() {
 
 #[test]
 fn a_signed_link_is_not_repeated() {
-    let link = "ftp://127.0.0.1/a?X-Amz-Signature=hush";
+    let link = "ftp://127.0.0.1/a?token=hush";
     let error = fails(Server::s3().config().archive(link), "not supported");
     assert!(!error.to_string().contains("hush"), "{error}");
 }
