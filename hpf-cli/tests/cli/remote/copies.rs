@@ -53,5 +53,5 @@ fn a_failed_upload_is_not_mistaken_for_the_older_file_in_its_place() {
         let refusal = reply(400, "<Error><Code>InvalidPart</Code></Error>");
         if request.is(&["POST", "uploadId="]) { refusal } else { request.forward() }
     });
-    site.hpf_through(proxy.server, "bundle a.hpf -o @a.bundle").fails("InvalidPart");
+    site.hpf_through(proxy.server, "bundle a.hpf -o @a.bundle").exits(1).says("InvalidPart");
 }
