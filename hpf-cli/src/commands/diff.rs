@@ -88,24 +88,23 @@ impl Args {
     ) -> Result {
         report.clear_bar();
         let (mut out, mut changes, mut sizes) = (Output::stdout()?, Changes::default(), [0, 0]);
-        let mut print_all =
-            |differences: &mut dyn Iterator<Item = hpf_format::Result<Difference>>| {
-                for difference in differences {
-                    let difference = difference?;
-                    changes.count(difference.change());
-                    sizes[0] += difference.old_size.unwrap_or(0);
-                    sizes[1] += difference.new_size.unwrap_or(0);
-                    if !self.stat {
-                        self.print_one(&difference, &mut out)?;
-                    }
+        let print_all = || {
+            for difference in differences {
+                let difference = difference?;
+                changes.count(difference.change());
+                sizes[0] += difference.old_size.unwrap_or(0);
+                sizes[1] += difference.new_size.unwrap_or(0);
+                if !self.stat {
+                    self.print_one(&difference, &mut out)?;
                 }
-                if self.stat {
-                    self.print_totals(changes, sizes, &mut out)?;
-                }
-                out.flush()
-            };
+            }
+            if self.stat {
+                self.print_totals(changes, sizes, &mut out)?;
+            }
+            out.flush()
+        };
         // The verdict stands even if whoever reads the list has stopped.
-        match print_all(&mut { differences }) {
+        match print_all() {
             Ok(()) | Err(Failure::ClosedPipe) => {}
             failed => return failed,
         }

@@ -39,9 +39,7 @@ pub(super) fn frame(tab: Tab, safe_mode: &SafeMode, content: &Markup) -> Markup 
         (DOCTYPE)
         html lang="en" {
             head {
-                meta charset="utf-8";
-                meta name="viewport" content="width=device-width, initial-scale=1";
-                title { (TABS[tab as usize].1) " · hpf dfs" }
+                (titled(TABS[tab as usize].1))
                 link rel="stylesheet" href="/style.css";
                 link rel="icon" href="/icon.svg";
             }
@@ -77,13 +75,20 @@ pub(super) fn refusal(error: &Error, style: &'static str) -> Markup {
         (DOCTYPE)
         html lang="en" {
             head {
-                meta charset="utf-8";
-                meta name="viewport" content="width=device-width, initial-scale=1";
-                title { "Refused · hpf dfs" }
+                (titled("Refused"))
                 style { (PreEscaped(style)) }
             }
             body { main { a.brand href="/" { "hpf " span { "dfs" } } (failure(error)) } }
         }
+    }
+}
+
+/// What every page's head starts with.
+fn titled(title: &str) -> Markup {
+    html! {
+        meta charset="utf-8";
+        meta name="viewport" content="width=device-width, initial-scale=1";
+        title { (title) " · hpf dfs" }
     }
 }
 
