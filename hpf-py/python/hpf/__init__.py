@@ -4,7 +4,8 @@
         writer.put("today.txt", b"hello")
     assert hpf.Reader("notes.hpf")["today.txt"] == b"hello"
 
-A location is a path, or an `s3://`, `hdfs://` or `dfs://` URL.
+A location is a path, or an `s3://`, `gs://`, `az://`, `hdfs://` or `dfs://` URL. A bundle can also
+be at an `https://` one.
 """
 
 import importlib as _importlib
