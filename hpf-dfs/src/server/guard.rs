@@ -1,7 +1,8 @@
 //! Who may make a request. It runs before every route, and before any body is read.
 //!
-//! With a token, a request must carry it. Without one, the server is on loopback, where the threat
-//! is a web page in the user's browser: it could post here, or have its own name resolve here.
+//! With a token, a request must carry it. Without one, the server is on loopback, where the threats
+//! are the machine's other users, and a web page in the user's browser: it could post here, or have
+//! its own name resolve here.
 
 use std::net::{IpAddr, SocketAddr};
 
@@ -11,39 +12,54 @@ use axum::response::{IntoResponse, Response};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use constant_time_eq::constant_time_eq;
 
+use super::caller;
 use crate::{Error, ErrorKind, Result, Token};
 
 /// No script, frame or outside asset, whatever a name or a file holds.
 const POLICY: &str = "default-src 'none'; style-src 'self'; img-src 'self'; form-action 'self'; \
                       frame-ancestors 'none'; base-uri 'none'";
 
+const SET_A_TOKEN: &str = "set HPF_DFS_TOKEN to the same secret for every server and client";
+
 /// Refuses to listen where other machines can connect, unless a token guards the server.
 pub(super) fn check_exposure(addresses: &[SocketAddr], token: Option<&Token>) -> Result<()> {
     match addresses.iter().find(|address| !address.ip().is_loopback()) {
         Some(address) if token.is_none() => {
             let message = format!("{address} is not a loopback address, and there is no token");
-            Err(Error::new(ErrorKind::Denied, message)
-                .with_hint("set HPF_DFS_TOKEN to the same secret for every server and client"))
+            Err(Error::new(ErrorKind::Denied, message).with_hint(SET_A_TOKEN))
         }
         _ => Ok(()),
+    }
+}
+
+/// Why a server with no token may not serve this connection, unless it is its own user's or root's.
+pub(super) fn stranger(caller: SocketAddr, server: SocketAddr) -> Option<String> {
+    match caller::user(caller, server) {
+        Ok(Some(user)) if user == 0 || user == rustix::process::geteuid().as_raw() => None,
+        Ok(_) => Some("a server with no token serves only the user who started it".into()),
+        Err(error) => Some(format!("the server has no token, and cannot tell who calls: {error}")),
     }
 }
 
 /// The reply to a request that may not be made, if this is one.
 pub(super) fn refusal(
     token: Option<&Token>,
+    stranger: Option<&str>,
     method: &Method,
     headers: &HeaderMap,
 ) -> Option<Response> {
     let text = |name: &str| headers.get(name).map(|value| value.to_str().unwrap_or_default());
     let host = text("host").unwrap_or_default();
-    let denied = |why, hint| {
+    let denied = |why: &str, hint| {
         let error = Error::new(ErrorKind::Denied, why).with_hint(hint);
         if text("accept").is_some_and(|kinds| kinds.contains("text/html")) {
             return crate::portal::refusal(&error);
         }
         error.into_response()
     };
+    if let Some(why) = stranger {
+        return Some(denied(why, SET_A_TOKEN));
+    }
     match token {
         Some(token) if !text("authorization").is_some_and(|given| has_token(given, token)) => {
             let error = denied(
@@ -54,8 +70,8 @@ pub(super) fn refusal(
             return Some((StatusCode::UNAUTHORIZED, challenge, error).into_response());
         }
         None if !is_loopback(host) => {
-            let why = "a server with no token answers only to a loopback address";
-            return Some(denied(why, "call it 127.0.0.1 or localhost"));
+            let why = "a server with no token can be reached only by a loopback address";
+            return Some(denied(why, "use 127.0.0.1 or localhost"));
         }
         _ => {}
     }

@@ -96,12 +96,15 @@ async fn converse(
     options: Arc<ServerOptions>,
 ) -> io::Result<()> {
     stream.set_nodelay(true)?;
+    let (token, server) = (options.token.as_ref(), stream.local_addr()?);
+    let stranger = token.map_or_else(|| guard::stranger(peer.address, server), |_| None);
     let mut stream = TimeoutWriter::new(stream);
     stream.set_timeout(Some(options.request_timeout));
     let routes = TowerToHyperService::new(routes);
     let answer = |mut request: hyper::Request<hyper::body::Incoming>| {
         request.extensions_mut().insert(peer.clone());
-        let refusal = guard::refusal(options.token.as_ref(), request.method(), request.headers());
+        let refusal =
+            guard::refusal(token, stranger.as_deref(), request.method(), request.headers());
         let routed = refusal.map_or_else(|| Ok(routes.call(request)), Err);
         async move {
             let mut response = match routed {

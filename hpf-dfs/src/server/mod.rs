@@ -1,6 +1,7 @@
 //! What the name server and the data server have in common: a locked folder, a guarded socket,
 //! a log, and threads of which any one's failure ends the server.
 
+mod caller;
 pub(crate) mod following;
 mod guard;
 mod http;
@@ -32,7 +33,7 @@ pub struct ServerOptions {
     pub folder: PathBuf,
     /// `HOST:PORT`, where port 0 takes any free one. All but loopback need a token.
     pub listen: String,
-    /// The secret that every request must then carry.
+    /// The secret that every request must then carry. Without one, only this user and root are served.
     pub token: Option<Token>,
     /// How long a client may stall within a request, or idle between two; 30 s by default.
     pub request_timeout: Duration,

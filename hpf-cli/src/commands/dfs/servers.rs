@@ -39,6 +39,8 @@ impl Process {
                 process::exit(io::copy(&mut io::stdin(), &mut io::sink()).is_err().into())
             });
         }
+        // The files hold whatever clients store, so other users must not read them from the disk.
+        rustix::process::umask(rustix::fs::Mode::RWXG | rustix::fs::Mode::RWXO);
         let mut options = ServerOptions::new(local(&self.dir)?, listen);
         options.token = ClientOptions::from_env()?.token;
         options.request_timeout = self.request_timeout;
@@ -66,13 +68,13 @@ pub(super) struct Cluster {
     /// The name server's address; any but loopback needs `HPF_DFS_TOKEN`
     #[arg(long, value_name = "ADDR", default_value = Client::DEFAULT_SERVER)]
     listen: String,
-    /// Fill an empty name server's folder from the data servers, and shut the old name server out
+    /// Rebuild a lost name server in an empty folder, from the data servers. The old one stops working
     #[arg(long)]
     recover: bool,
-    /// The block size of a file that asks for no other
+    /// The default block size
     #[arg(long, value_name = "SIZE", value_parser = block_size, default_value = "64MiB")]
     block_size: u64,
-    /// The replicas of such a file's blocks, and the data servers that safe mode waits for
+    /// The default number of replicas. Safe mode waits for this many data servers
     #[arg(long, value_name = "N", value_parser = value_parser!(u8).range(1..=8), default_value = "3")]
     pub(super) replication: u8,
     /// How often data servers report
@@ -90,10 +92,10 @@ pub(super) struct Cluster {
     /// How to choose among the data servers that have room
     #[arg(long, value_name = "HOW", default_value = "balanced")]
     placement: Policy,
-    /// Balanced placement skips a server that is at least this full,
+    /// Balanced placement skips a server that is at least this full, and also over --used-factor
     #[arg(long, value_name = "PERCENT", value_parser = percent, default_value = "60%")]
     used_threshold: f64,
-    /// and more than this many times as full as the cluster
+    /// How many times as full as the cluster a server must be for balanced placement to skip it
     #[arg(long, value_name = "N", value_parser = factor, default_value = "1.1")]
     used_factor: f64,
 }
@@ -157,7 +159,7 @@ pub(super) struct Data {
     /// Its address, where port 0 is any free one; any but loopback needs `HPF_DFS_TOKEN`
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:0")]
     listen: String,
-    /// The IP:PORT that others reach it by [default: the one it listens on]
+    /// The IP:PORT at which others can reach it [default: the one it listens on]
     #[arg(long, value_name = "ADDR")]
     advertise: Option<SocketAddr>,
     /// How often to report [default: the name server's]

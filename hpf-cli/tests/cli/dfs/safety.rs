@@ -1,6 +1,7 @@
 //! Tokens, requests from other sites, and requests that are too large, malformed or stalled.
 
 use std::net::TcpListener;
+use std::os::unix::fs::MetadataExt;
 
 use hpf_dfs::SafeMode;
 
@@ -55,6 +56,35 @@ fn a_token_guards_every_route_of_every_server() {
     assert!(!with("hush").fails("16 to 1,024").stderr.contains("hush"));
     assert_eq!(with(&format!("\u{feff}{TOKEN}\r\n")).ok().text(), "bytes");
     assert!(!(cluster.name.log() + &cluster.data[0].log()).contains(TOKEN));
+}
+
+#[test]
+#[ignore = "needs root"]
+fn without_a_token_only_its_own_user_and_root_are_served() {
+    let mut other = Sandbox::new();
+    other.drop_privileges();
+    let cluster = Cluster::start(1, "--replication 1");
+    cluster.write("file", "bytes");
+    for server in cluster.running() {
+        let call = other.hpf("dfs cat file --server").arg(&server.address);
+        call.fails("serves only the user who started it").says("HPF_DFS_TOKEN");
+    }
+
+    let mut theirs = Cluster::name_server(other, &own_host(), "", "--replication 1");
+    theirs.add_data_server("");
+    theirs.wait_until_ready();
+    theirs.write("file", "from root");
+    assert_eq!(theirs.hpf("dfs cat DFS/file").ok().text(), "from root");
+}
+
+#[test]
+fn other_users_cannot_read_what_a_server_keeps_on_its_disk() {
+    let cluster = Cluster::start(1, "--replication 1");
+    cluster.write("file", "bytes");
+    let folders = cluster.running().map(|server| server.folder.clone());
+    for path in folders.chain(cluster.data[0].replicas()) {
+        assert_eq!(path.metadata().unwrap().mode() & 0o077, 0, "{}", path.display());
+    }
 }
 
 #[test]
