@@ -12,6 +12,7 @@ mod dictionaries;
 mod file_id;
 mod limits;
 pub(crate) mod manifest;
+mod manifest_path;
 pub(crate) mod metadata;
 pub mod name;
 pub(crate) mod part;
@@ -35,6 +36,7 @@ pub(crate) use limits::{
 pub(crate) use manifest::{
     Hold, Kept, LayerRef, Manifest, NO_GENERATION, RECENT_COMMITS, SMALL_LAYER, Unreadable, VERSION,
 };
+pub(crate) use manifest_path::{MANIFEST_FOLDER, ManifestCopy};
 pub(crate) use metadata::{Timestamp, millis};
 pub(crate) use part::{DictionaryRef, HEADER_LEN, PartInfo, SMALL_PART};
 pub(crate) use record::{Body, Layout, MAX_LENGTHS_LEN, RecordType, listed_frames};

@@ -95,7 +95,7 @@ fn current_at(text: &str, archive: &Archive, newest: &Manifest) -> Result<Option
     }
     let reason = format!("the generation that was the newest at {text} is no longer kept");
     Err(Error::refused(ErrorKind::NotFound, archive, reason)
-        .with_hint(format!("the last one before that time which is kept is {generation}")))
+        .with_hint(format!("the nearest earlier generation that is still kept is {generation}")))
 }
 
 /// A date lasts to its end, and so does a whole second, since that is all that a log shows.

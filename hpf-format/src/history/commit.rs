@@ -3,12 +3,12 @@
 use std::collections::HashSet;
 use std::time::{Duration, Instant, SystemTime};
 
-use super::manifests::{self, Known, Listing, ManifestCopy};
+use super::manifests::{self, Known, Listing};
 use super::{creation, expiry, retention, vanished};
 use crate::error::IgnoreDamage;
 use crate::format::{
     FileId, FileKind, Kept, MAX_LAYERS, MAX_LAYERS_IN_HISTORY, MAX_MANIFEST_LEN, Manifest,
-    RECENT_COMMITS, VERSION, millis,
+    ManifestCopy, RECENT_COMMITS, VERSION, millis,
 };
 use crate::io::Uploads;
 use crate::store::Published;
@@ -186,7 +186,7 @@ pub(crate) fn commit(
             }
         };
     }
-    Err(Error::conflict(archive, "other writers got in first at every attempt")
+    Err(Error::conflict(archive, "other writers committed first at every attempt")
         .with_hint("run it again when fewer writers are at work"))
 }
 

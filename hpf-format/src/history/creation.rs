@@ -4,8 +4,8 @@
 //! archive that has lost those.
 
 use super::commit;
-use super::manifests::{self, FOLDER, Listing, ManifestCopy};
-use crate::format::{DATA_FOLDER, FileId, Manifest};
+use super::manifests::{self, Listing};
+use crate::format::{DATA_FOLDER, FileId, MANIFEST_FOLDER, Manifest, ManifestCopy};
 use crate::store::Published;
 use crate::util::random_u64;
 use crate::{Archive, Cause, Corruption, Error, Result};
@@ -133,7 +133,9 @@ fn look(archive: &Archive) -> Result<Occupant> {
     for file in archive.list("")? {
         match file?.name {
             name if name.strip_suffix('/') == Some(DATA_FOLDER) => has_data = true,
-            name => has_others |= name.strip_suffix('/') != Some(FOLDER) && !is_clutter(&name),
+            name => {
+                has_others |= name.strip_suffix('/') != Some(MANIFEST_FOLDER) && !is_clutter(&name);
+            }
         }
         if has_data && has_others {
             break;
@@ -169,7 +171,7 @@ impl Occupant {
     pub(crate) fn error(self, archive: &Archive) -> Error {
         match self {
             Self::Nothing => Cause::NoArchive { archive: archive.to_string() }.into(),
-            Self::DataFiles => archive.damaged(FOLDER, Corruption::NoManifests),
+            Self::DataFiles => archive.damaged(MANIFEST_FOLDER, Corruption::NoManifests),
             Self::OtherFiles => {
                 Cause::NotAnArchive { archive: archive.to_string(), is_folder: true }.into()
             }

@@ -8,8 +8,8 @@
 use std::collections::{BTreeSet, HashMap};
 
 use super::creation;
-use super::manifests::{self, Listing, ManifestCopy};
-use crate::format::{FileId, Kept, LayerRef, Manifest};
+use super::manifests::{self, Listing};
+use crate::format::{FileId, Kept, LayerRef, Manifest, ManifestCopy};
 use crate::io::ReadContext;
 use crate::{Archive, ErrorKind, Result, layer};
 

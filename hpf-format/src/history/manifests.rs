@@ -5,40 +5,15 @@ use std::io;
 use std::sync::Arc;
 
 use super::{creation, vanished};
-use crate::format::{FileId, Kept, MAX_COUNTER, MAX_MANIFEST_LEN, Manifest, Unreadable, VERSION};
+use crate::format::{
+    FileId, Kept, MANIFEST_FOLDER, MAX_MANIFEST_LEN, Manifest, ManifestCopy, Unreadable, VERSION,
+};
 use crate::io::ReadContext;
 use crate::store::Bytes;
 use crate::{Archive, Cause, Corruption, Error, ErrorKind, Result};
 
-pub(crate) const FOLDER: &str = "manifests";
-
-const DIGITS: usize = 20;
-
 /// Lists that disagree this many times running mean a store that cannot be trusted.
 const MAX_LISTINGS: usize = 1000;
-
-/// The two files that a manifest is written to.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum ManifestCopy {
-    /// Creating this one is the commit.
-    First,
-    Second,
-}
-
-impl ManifestCopy {
-    pub(crate) const BOTH: [Self; 2] = [Self::First, Self::Second];
-
-    pub(crate) fn path(self, generation: u64) -> String {
-        format!("{FOLDER}/{generation:0DIGITS$}{}", self.extension())
-    }
-
-    fn extension(self) -> &'static str {
-        match self {
-            Self::First => ".manifest",
-            Self::Second => ".copy",
-        }
-    }
-}
 
 /// The empty file which says that data files for `generation` may be here before its manifest is.
 pub(crate) fn sync_mark(generation: u64) -> String {
@@ -59,25 +34,15 @@ pub(crate) struct Listing {
 impl Listing {
     pub(crate) fn read(archive: &Archive) -> Result<Self> {
         let mut listing = Self::default();
-        for name in archive.names(FOLDER)? {
-            let parsed = name.split_at_checked(DIGITS).and_then(|(digits, rest)| {
-                let generation = digits
-                    .parse()
-                    .ok()
-                    .filter(|&number| number < MAX_COUNTER && !digits.starts_with('+'))?;
-                let copy = ManifestCopy::BOTH
-                    .into_iter()
-                    .find(|copy| rest.starts_with(copy.extension()))?;
-                Some((generation, copy, rest == copy.extension()))
-            });
-            match parsed {
+        for name in archive.names(MANIFEST_FOLDER)? {
+            match ManifestCopy::parse(&name) {
                 Some((generation, copy, true)) => {
                     listing.generations.entry(generation).or_default()[copy as usize] = true;
                 }
                 // MinIO lists an object as a folder while it is being made or deleted.
                 Some(_) if name.ends_with('/') => {}
                 Some((generation, _, false)) => {
-                    listing.drafts.push((generation, format!("{FOLDER}/{name}")));
+                    listing.drafts.push((generation, format!("{MANIFEST_FOLDER}/{name}")));
                 }
                 None => listing.has_strangers |= !creation::is_clutter(&name),
             }

@@ -17,5 +17,5 @@ pub use commit::Commit;
 pub(crate) use commit::Proposal;
 pub(crate) use creation::{Creation, Occupant};
 pub use log::Generation;
-pub(crate) use manifests::{Listing, ManifestCopy};
+pub(crate) use manifests::Listing;
 pub(crate) use vanished::lacks_second_copy;

@@ -69,7 +69,7 @@ fn check_tag(tag: &str) -> Result<()> {
     } else if shown != tag || tag.contains(char::is_whitespace) {
         "it has a space or a control character".into()
     } else if tag.parse::<u64>().is_ok() {
-        "a number would be taken for a generation".into()
+        "a number would be mistaken for a generation".into()
     } else {
         return Ok(());
     };

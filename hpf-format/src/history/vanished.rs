@@ -3,9 +3,9 @@
 //! A commit removes the second copy of the manifest before it. So a manifest with no second copy
 //! anywhere near is suspect, and no other costs a reader anything here.
 
-use super::manifests::{Listing, ManifestCopy};
+use super::manifests::Listing;
 use crate::error::IgnoreDamage;
-use crate::format::{FileKind, Manifest};
+use crate::format::{FileKind, Manifest, ManifestCopy};
 use crate::io::{DataFile, ReadContext};
 use crate::layer::Root;
 use crate::{Archive, Corruption, Error, Operation, Result};

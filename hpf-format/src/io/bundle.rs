@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use crate::format::bundle::{FIRST_READ, Header, MAX_HEADER_LEN, TRAILER_LEN, VERSION};
-use crate::format::{DATA_FOLDER, Manifest};
+use crate::format::{DATA_FOLDER, MANIFEST_FOLDER, Manifest, ManifestCopy};
 use crate::store::{
     Access, Audience, Bytes, FileInfo, Listing, ReadOnly, ReadStore, Store, StoredFile,
 };
@@ -68,7 +68,7 @@ pub(super) fn open(store: Arc<dyn Store>) -> Result<impl Store> {
     }
     // A manifest that cannot be used is for its reader to explain.
     let generation = Manifest::decode(&header.manifest).map_or(0, |it| it.generation);
-    let manifest_paths = ["manifest", "copy"].map(|it| format!("manifests/{generation:020}.{it}"));
+    let manifest_paths = ManifestCopy::BOTH.map(|copy| copy.path(generation));
     let sequential = file.mapped(Access::Sequential);
     let bundle = Bundle { store, file, random, sequential, start, header, manifest_paths, files };
     Ok(ReadOnly(BundleStore(Arc::new(bundle))))
@@ -108,7 +108,7 @@ impl ReadStore for BundleStore {
         const TIME: SystemTime = UNIX_EPOCH;
         let Bundle { header, manifest_paths, .. } = &*self.0;
         let files: Vec<(String, u64)> = match folder {
-            "" => vec![("data/".into(), 0), ("manifests/".into(), 0)],
+            "" => [DATA_FOLDER, MANIFEST_FOLDER].map(|name| (format!("{name}/"), 0)).into(),
             DATA_FOLDER => header.files.iter().map(|(id, len)| (id.name(), *len)).collect(),
             _ => (manifest_paths.iter())
                 .filter_map(|path| path.strip_prefix(folder)?.strip_prefix('/'))

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::time::{Duration, SystemTime};
 
-use crate::format::{DATA_FOLDER, FileId, MAX_COUNTER, Manifest, millis};
+use crate::format::{DATA_FOLDER, FileId, MANIFEST_FOLDER, MAX_COUNTER, Manifest, millis};
 use crate::history::{Listing, commit, expiry, manifests};
 use crate::store::FileInfo;
 use crate::{Archive, Event, Result, layer};
@@ -102,7 +102,7 @@ pub(super) fn sweep(archive: &Archive, grace: Duration) -> Result<Usage> {
             archive.delete(&file.path())?;
             usage.files.remove(&file);
         }
-        for folder in [DATA_FOLDER, manifests::FOLDER] {
+        for folder in [DATA_FOLDER, MANIFEST_FOLDER] {
             archive
                 .store()
                 .sync_deletions(folder)
@@ -110,7 +110,7 @@ pub(super) fn sweep(archive: &Archive, grace: Duration) -> Result<Usage> {
         }
         Ok(usage)
     });
-    swept.map_err(|error| error.with_hint("all else is done; run it again to finish deleting"))
+    swept.map_err(|error| error.with_hint("the rest is done; run it again to finish deleting"))
 }
 
 /// Makes `next` a commit after which a sweep takes every unused file, whoever wrote it and when.
@@ -124,7 +124,7 @@ pub(super) fn leave_nothing(archive: &Archive, next: &mut Manifest) -> Result<()
 
 /// Destroys what the store keeps of deleted files, or reports that it cannot.
 pub(super) fn erase_deleted(archive: &Archive, on_event: &mut dyn FnMut(Event<'_>)) {
-    for folder in [DATA_FOLDER, manifests::FOLDER] {
+    for folder in [DATA_FOLDER, MANIFEST_FOLDER] {
         if let Err(error) = archive.store().erase_deleted(folder) {
             on_event(Event::Skipped(archive.io(folder, "erase the deleted files in", error)));
         }

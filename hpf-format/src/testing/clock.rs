@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use crate::Archive;
-use crate::history::{ManifestCopy, manifests};
+use crate::format::ManifestCopy;
+use crate::history::manifests;
 
 /// Makes every commit of `archive` look as if it had been made `period` earlier.
 pub fn age(archive: &Archive, period: Duration) {

@@ -5,10 +5,9 @@ use zstd::zstd_safe::CDict;
 use crate::format::manifest::INLINE_PARTS;
 use crate::format::wire::IGNORES_CHECKSUMS;
 use crate::format::{
-    Body, Codec, FileId, FileKind, HEADER_LEN, LayerRef, Manifest, Put, RecordType, Timestamp,
-    VERSION, codec, part, record,
+    Body, Codec, FileId, FileKind, HEADER_LEN, LayerRef, Manifest, ManifestCopy, Put, RecordType,
+    Timestamp, VERSION, codec, part, record,
 };
-use crate::history::ManifestCopy;
 use crate::io::{DataFile, ReadContext};
 use crate::layer::{Layer, Root};
 use crate::{Archive, Kind, Metadata, Result, Settings, layer};

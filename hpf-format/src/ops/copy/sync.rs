@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, HashSet};
 use std::path::absolute;
 
 use super::send::{Plan, Sender};
-use crate::format::{DATA_FOLDER, FileId, Manifest, VERSION};
-use crate::history::{Creation, Listing, ManifestCopy, commit, manifests};
+use crate::format::{DATA_FOLDER, FileId, Manifest, ManifestCopy, VERSION};
+use crate::history::{Creation, Listing, commit, manifests};
 use crate::ops::sweep;
 use crate::store::{FileInfo, Published};
 use crate::util::in_parallel;

@@ -3,8 +3,8 @@
 use std::collections::{HashMap, HashSet};
 
 use crate::error::IgnoreDamage;
-use crate::format::{FileId, FileKind, Manifest};
-use crate::history::{Listing, ManifestCopy, commit, manifests, vanished};
+use crate::format::{FileId, FileKind, Manifest, ManifestCopy};
+use crate::history::{Listing, commit, manifests, vanished};
 use crate::io::{DataFile, ReadContext};
 use crate::layer::{Layer, Root};
 use crate::ops::copy::Item;

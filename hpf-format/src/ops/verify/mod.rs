@@ -8,8 +8,8 @@ use std::num::NonZero;
 
 use self::damaged_entries::{EntryState, each_entry_in, layers_above};
 use self::scrub::{Scrub, ScrubbedGeneration};
-use crate::format::{FileId, LayerRef, Manifest};
-use crate::history::{ManifestCopy, manifests, vanished};
+use crate::format::{FileId, LayerRef, Manifest, ManifestCopy};
+use crate::history::{manifests, vanished};
 use crate::layer::Layer;
 use crate::{Archive, At, Damage, ErrorKind, Event, Result};
 

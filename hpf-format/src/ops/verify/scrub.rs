@@ -10,9 +10,10 @@ use std::sync::Arc;
 
 use crate::error::IgnoreDamage;
 use crate::format::{
-    FileId, HEADER_LEN, Kept, LayerRef, Layout, MAX_LENGTHS_LEN, Manifest, PartInfo, Row, part,
+    FileId, HEADER_LEN, Kept, LayerRef, Layout, MAX_LENGTHS_LEN, Manifest, ManifestCopy, PartInfo,
+    Row, part,
 };
-use crate::history::{Listing, ManifestCopy, lacks_second_copy, manifests};
+use crate::history::{Listing, lacks_second_copy, manifests};
 use crate::index::Slot;
 use crate::io::{DataFile, Pieces, ReadContext};
 use crate::layer::Layer;
