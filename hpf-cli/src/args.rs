@@ -67,7 +67,7 @@ impl Changing {
 
 #[derive(Args)]
 pub(crate) struct Message {
-    /// Say why, in the log
+    /// A message for the log
     #[arg(short, long, value_name = "TEXT", display_order = 850, allow_hyphen_values = true)]
     message: Option<String>,
 }
@@ -80,7 +80,7 @@ impl Message {
 
 #[derive(Args)]
 pub(crate) struct Globs {
-    /// Take only what matches, as in .gitignore; may be repeated
+    /// Take only the names that match this .gitignore-style pattern; may be repeated
     #[arg(long, value_name = "GLOB", value_parser = parsed::<Pattern>)]
     pub(crate) glob: Vec<Pattern>,
 }
@@ -143,20 +143,20 @@ pub(crate) struct Threads {
 pub(crate) struct Writing {
     #[command(flatten)]
     threads: Threads,
-    /// zstd level up to 22, or 0 to store files as they are [at first: 3]
+    /// zstd level up to 22, or 0 to store files as they are [new archive: 3]
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(..=22), help_heading = SETTINGS)]
     level: Option<u32>,
-    /// Start a new part file after this much, from 1KiB to 1TiB [at first: 1GiB]
+    /// Start a new part file at this size, from 1KiB to 1TiB [new archive: 1GiB]
     #[arg(long, value_name = "SIZE", value_parser = part_size, help_heading = SETTINGS)]
     part_size: Option<u64>,
-    /// Split the index into pieces of at most this many names [at first: 200000]
+    /// Split the index into pieces of at most this many names [new archive: 200000]
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=4_000_000), help_heading = SETTINGS)]
     shard_capacity: Option<u32>,
-    /// Keep this many of the newest generations [at first: 32]
+    /// Keep this many of the newest generations [new archive: 32]
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=10_000), help_heading = SETTINGS)]
     keep: Option<u32>,
     /// Keep the last generation of each day for this many days. With 0, only --keep and tags keep
-    /// a generation, even one that is being read [at first: 30]
+    /// a generation, even one that is being read [new archive: 30]
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(..=3660), help_heading = SETTINGS)]
     keep_days: Option<u32>,
 }
@@ -179,7 +179,7 @@ impl Writing {
 /// Whether extended attributes come out of the archive. Of the two flags, the last wins.
 #[derive(Args)]
 pub(crate) struct Xattrs {
-    /// Include the extended attributes that are stored, as is the default
+    /// Include the stored extended attributes; this is the default
     #[arg(long, overrides_with = "no_xattrs")]
     xattrs: bool,
     /// Leave out extended attributes

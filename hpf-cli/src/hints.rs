@@ -32,17 +32,17 @@ pub(crate) fn hint(error: &Error) -> Option<&str> {
             "`hpf verify` lists all damage; run `hpf repair`, with `--from COPY` if you have a copy"
         }
         Cause::ReadOnlyBundle { .. } => {
-            "`hpf sync BUNDLE FOLDER` makes an archive of it that can be changed"
+            "`hpf sync BUNDLE FOLDER` turns it into an archive that can be changed"
         }
         Cause::SourceHasLosses { .. } => {
-            "take those back with `hpf import ARCHIVE COPY --glob /NAME` (and --at for a tag), then sync with --accept-loss"
+            "get each back with `hpf import ARCHIVE COPY --glob /NAME` (and --at for a tag), then sync with --accept-loss"
         }
         Cause::NoEntry { .. } => {
             "names are exact and start at the archive's root; `hpf ls` lists them"
         }
         Cause::IsAFolder { .. } => "`hpf ls` lists a folder, and `hpf extract` gets it",
         Cause::UnmatchedGlob { has_folders: true, .. } => {
-            "use -r to take them with everything in them"
+            "use -r to include those folders and everything in them"
         }
         Cause::BrokenLink { .. } => "`hpf ls -l` shows where links point",
         Cause::Expired { was_rewritten: false, .. } => {
@@ -72,7 +72,7 @@ pub(crate) fn hint(error: &Error) -> Option<&str> {
             "check the source and the prefix, and add --force if this is right"
         }
         Cause::TargetExists { is_folder: true, .. } => {
-            "end TO with `/` to go inside it, or FROM with `/.` to merge the two"
+            "end TO with `/` to put FROM inside it, or end FROM with `/.` to merge the two folders"
         }
         Cause::TargetExists { .. } => "remove that with `hpf rm`, or choose another name",
         Cause::NothingToErase { .. } => {
@@ -87,11 +87,11 @@ pub(crate) fn hint(error: &Error) -> Option<&str> {
 pub(crate) fn one_line(reason: &Error) -> String {
     let advice = match reason.cause() {
         Cause::OutsideLink { .. } => {
-            "; --follow-links stores what it leads to, and --keep-links the link"
+            "; use --follow-links to store its target, or --keep-links to store the link"
         }
         Cause::MaybeUnmounted { .. } => "; --force removes them",
         Cause::InTheWay { .. } => ", and --overwrite was not given",
-        Cause::Shadowed { .. } => "; `hpf get` gets it",
+        Cause::Shadowed { .. } => "; read it with `hpf get`",
         Cause::AttributeLost { what, .. } if what == "owner" => {
             "; --no-same-owner leaves owners alone"
         }

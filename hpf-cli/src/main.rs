@@ -19,7 +19,7 @@ use clap::{CommandFactory, FromArgMatches, Parser};
 const AFTER_HELP: &str = "\
 Locations:
   PATH                   a folder on this machine
-  dfs://HOST:PORT/PATH   on the file system of `hpf dfs`, with HPF_DFS_TOKEN if that has one
+  dfs://HOST:PORT/PATH   on the file system of `hpf dfs`, with HPF_DFS_TOKEN if it needs a token
   s3://BUCKET/PATH       with AWS_ACCESS_KEY_ID, AWS_REGION, AWS_ENDPOINT_URL, AWS_PROFILE and so on
   gs://BUCKET/PATH       with GOOGLE_APPLICATION_CREDENTIALS, or the login of gcloud
   az://CONTAINER/PATH    with AZURE_STORAGE_ACCOUNT and AZURE_STORAGE_KEY or the like, also abfss://
@@ -27,15 +27,15 @@ Locations:
   https://HOST/PATH      a file that `hpf bundle` made, for reading
 
 Cache:
-  HPF_CACHE=FOLDER       keeps what is read from a server on this machine
-  HPF_CACHE_SIZE=SIZE    the most that it holds [at first: 10GiB]
+  HPF_CACHE=FOLDER       a local folder in which to keep what is read from servers
+  HPF_CACHE_SIZE=SIZE    the cache's size, which it remembers [new cache: 10GiB]
 
 Exit status:
   0  done
   1  failed, and the archive is unchanged
   2  wrong usage
   3  done, but the entries named on stderr were skipped
-  4  the store was lost while committing, so the outcome is unknown";
+  4  the store failed during the commit, which may or may not have happened";
 
 /// Packs millions of small files into one fast, appendable, checksummed archive.
 #[derive(Parser)]

@@ -101,9 +101,10 @@ impl Parser<'_> {
             Format::Compressed(codec) if may_decode => {
                 self.stream(Box::new(Frames::new(codec, source)?), false)
             }
-            Format::Compressed(_) => {
-                Err(refused("it is compressed twice", "undo one layer, and pipe that to `-`"))
-            }
+            Format::Compressed(_) => Err(refused(
+                "it is compressed twice",
+                "decompress it once, and pipe the result to `hpf import ARCHIVE -`",
+            )),
         }
     }
 

@@ -76,7 +76,7 @@ impl Localize {
     pub fn for_this_machine() -> Result<Self> {
         os_release::tag().and_then(|tag| Self::for_os(&tag)).map_err(|cause| {
             Error::new(cause.kind(), format!("os-release does not tell the system: {cause}"))
-                .with_hint("name it with --os, as in `--os centos6`")
+                .with_hint("name it with --os, such as centos6")
         })
     }
 
@@ -153,8 +153,10 @@ impl Localize {
         let chosen = self.own_variant(reader, &plain, systems)?;
         if chosen.as_deref() == Some(name) {
             if reader.tree().get(&plain)?.is_some_and(|node| node.kind() == Kind::Folder) {
-                let message =
-                    format!("{}: a folder has its plain name, and was kept", escape(name));
+                let message = format!(
+                    "{}: a folder already has the name that this file would get",
+                    escape(name)
+                );
                 return Err(Error::new(ErrorKind::Conflict, message));
             }
             return Ok(Some(plain_name.to_vec()));

@@ -105,17 +105,21 @@ impl Outcome {
             Self::BelowAFile => {
                 (NotAFolder, "a file is where a folder should be", "check the path")
             }
-            Self::NotEmpty => (IsAFolder, "the folder is not empty", "`-r` removes all in it"),
+            Self::NotEmpty => {
+                (IsAFolder, "the folder is not empty", "`-r` removes it with everything in it")
+            }
             Self::IntoItself => {
                 (InvalidInput, "a folder cannot go inside itself", "check the path")
             }
-            Self::IsTheRoot => (InvalidInput, "the root must stay", "name what is in it instead"),
+            Self::IsTheRoot => {
+                (InvalidInput, "the root cannot be moved or removed", "name what is in it instead")
+            }
             Self::PastALimit => {
                 (InvalidInput, "a path or a file would pass a limit", "use shorter paths")
             }
             Self::NoSuchWrite => (
                 Expired,
-                "the name server heard nothing from this writer for too long, and gave it up",
+                "the name server heard nothing from this writer for too long, and discarded its file",
                 "write it again",
             ),
         };

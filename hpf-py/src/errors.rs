@@ -23,24 +23,40 @@ pub(crate) fn message(error: &hpf_format::Error) -> String {
         Cause::Expired { was_rewritten: false, .. } | Cause::NoLongerKept { .. } => {
             Some("keep a generation with `hpf.tag`, and open it with `at=` that tag")
         }
-        Cause::OutsideLink { .. } => {
-            Some("`follow_links=True` stores what it leads to, and `keep_links=True` the link")
-        }
+        Cause::OutsideLink { .. } => Some(
+            "pass `follow_links=True` to store its target, or `keep_links=True` to store the link",
+        ),
         Cause::MixedFolders { .. } => Some("`with_folder=True` puts each under its own name"),
         Cause::MassRemoval { .. } | Cause::MaybeUnmounted { .. } => {
             Some("check the source, and pass `force=True` if this is right")
         }
         Cause::UnmatchedGlob { has_folders: true, .. } => {
-            Some("`recursive=True` takes all that is in them")
+            Some("`recursive=True` includes everything in those folders")
         }
         Cause::SourceHasLosses { .. } => {
-            Some("take those back with `hpf.import_`, then pass `accept_loss=True`")
+            Some("get them back with `hpf.import_`, then pass `accept_loss=True`")
         }
         Cause::InTheWay { .. } => Some("`overwrite=True` replaces it"),
         Cause::TagTaken { .. } | Cause::TagsInTheWay { .. } => Some("`hpf.untag` removes a tag"),
         _ => error.hint(),
     };
-    hint.map_or_else(|| error.to_string(), |hint| format!("{error} ({hint})"))
+    hint.map_or_else(|| error.to_string(), |hint| format!("{error} ({})", with_keywords(hint)))
+}
+
+/// Respells the flags that an import's hints name as keyword arguments. A quoted command stays as it is.
+fn with_keywords(hint: &str) -> String {
+    let respell = |word: &str| match word.strip_prefix("--") {
+        Some(flag) => {
+            let name = flag.trim_end_matches(',');
+            format!("`{}`{}", name.replace('-', "_"), &flag[name.len()..])
+        }
+        None => word.into(),
+    };
+    let pieces = hint.split('`').enumerate().map(|(number, piece)| match number % 2 {
+        0 => piece.split(' ').map(respell).collect::<Vec<_>>().join(" "),
+        _ => piece.into(),
+    });
+    pieces.collect::<Vec<_>>().join("`")
 }
 
 pub(crate) fn raise(error: hpf_format::Error) -> PyErr {

@@ -189,7 +189,9 @@ impl Batches {
 
     fn __next__<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyList>>> {
         if self.process != fork::this_process() {
-            return Err(PyRuntimeError::new_err("a loop over a stream cannot go on after a fork"));
+            return Err(PyRuntimeError::new_err(
+                "a loop over a stream cannot continue after a fork",
+            ));
         }
         loop {
             let next = py.detach(|| {

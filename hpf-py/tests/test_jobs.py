@@ -116,3 +116,13 @@ def test_keys_reach_workers_but_no_other_pickle(bucket, folder):
         assert b"hpf-test-secret" not in pickle.dumps(opened)
         with pytest.raises(ValueError, match="no keys"):
             [*pickle.loads(pickle.dumps(opened))]
+
+
+def test_a_hint_names_keyword_arguments_in_place_of_flags(path, folder, tmp_path):
+    tars = [tmp_path / "1.tar", tmp_path / "2.tar"]
+    for name in tars:
+        with tarfile.open(name, "w") as tar:
+            tar.add(folder / "b.txt", "b.txt")
+    hint = "with `with_folder`, or choose one with `on_conflict` skip or replace"
+    with pytest.raises(hpf.Error, match=hint):
+        hpf.import_(path, *tars)

@@ -98,9 +98,10 @@ fn open(url: &Url, config: &Config) -> io::Result<Arc<dyn Store>> {
         "az" | "abfs" | "abfss" => Err(left_out("azure")),
         #[allow(unreachable_patterns)]
         "hdfs" => Err(left_out("hdfs")),
-        "http" | "https" if cfg!(feature = "web") => {
-            Err(invalid("http://...", "a web address can only be that of a bundle to read"))
-        }
+        "http" | "https" if cfg!(feature = "web") => Err(invalid(
+            "http://...",
+            "only a bundle can be at a web address, and it can only be read",
+        )),
         "http" | "https" => Err(invalid("http://...", "this build lacks the `web` feature")),
         // The rest is not shown, since a signed link has its secret there.
         other => Err(invalid(format_args!("{other}://..."), "this kind of URL is not supported")),

@@ -128,7 +128,7 @@ fn variable(option: &str, cloud: &str) -> io::Result<String> {
         None if VARIABLES.iter().any(is_known) => Ok(upper),
         None => Err(invalid(
             format_args!("the storage option `{}`", escape(option.as_bytes())),
-            "hpf has none such; use `key`, `secret`, `token`, `endpoint_url`, `region`, `profile`, \
+            "there is no such option; use `key`, `secret`, `token`, `endpoint_url`, `region`, `profile`, \
              `anon`, `account_name`, `sas_token`, or the name of an environment variable",
         )),
     }

@@ -6,9 +6,10 @@ use crate::args::{self, Reading, Threads};
 use crate::failure::{Failure, Result};
 use crate::report::Report;
 
-/// Write one generation as one file, which every reading command takes by its path or URL
+/// Make an archive into a single read-only file, for sharing
 ///
-/// The file has no history, and no trace of what was removed. On a web server it is read by ranges.
+/// The file has one generation, and no trace of removed files. Every command that only reads
+/// accepts it in place of an archive, even on a web server.
 #[derive(clap::Args)]
 pub(crate) struct Args {
     #[command(flatten)]

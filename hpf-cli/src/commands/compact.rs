@@ -7,10 +7,10 @@ use crate::args::{Changing, Threads};
 use crate::failure::Result;
 use crate::report::Report;
 
-/// Reclaim the space of replaced and removed entries, where that is worth its cost
+/// Free the space of replaced and removed files
 ///
-/// It is safe beside readers and writers. Space that the history still holds is freed as that
-/// expires, or at once with --purge.
+/// It does only the work that pays, and others can read and write meanwhile. Space that older
+/// generations still use is freed when they expire, or at once with --purge.
 #[derive(clap::Args)]
 pub(crate) struct Args {
     #[command(flatten)]
@@ -44,7 +44,9 @@ impl super::Run for Args {
                 .map(ByteSize);
         let unfinished = match done.uncommitted_bytes {
             0 => String::new(),
-            bytes => format!(", and {} in no generation waits for --grace", ByteSize(bytes)),
+            bytes => {
+                format!(", and {} of leftovers will be deleted after --grace", ByteSize(bytes))
+            }
         };
         let summary = format!(
             "now {current}, {reclaimed} smaller; freed {freed} on disk; history still holds {history}{unfinished}"

@@ -9,7 +9,7 @@ use crate::report::Report;
 /// Print the script that completes hpf's commands and options in a shell
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// The shell that is to load it
+    /// The shell to write the script for
     #[arg(ignore_case = true)]
     shell: Shell,
 }

@@ -22,7 +22,7 @@ pub(crate) struct Args {
     /// Take FROM from this generation, tag, or date or time in UTC
     #[arg(long, value_name = "GENERATION|TAG|TIME")]
     at: Option<At>,
-    /// Folders are always copied whole, but fingers type this
+    /// Ignored, since folders are always copied whole
     #[arg(short, short_alias = 'R', long, hide = true)]
     recursive: bool,
 }

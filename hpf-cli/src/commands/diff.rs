@@ -17,8 +17,8 @@ const SOURCE: &str = "Comparing with a folder";
 
 /// List the files and links that differ between two generations, or between one and a folder
 ///
-/// Each line has A (added), M (modified) or D (deleted), a tab and the name. With --source, A is
-/// what only the folder has, and all that is not listed has been compared byte for byte.
+/// Each line has A (added), M (modified) or D (deleted), a tab and the name. With --source, A means
+/// that only the folder has the file, and contents are compared byte for byte.
 #[derive(clap::Args)]
 pub(crate) struct Args {
     #[command(flatten)]
@@ -26,7 +26,7 @@ pub(crate) struct Args {
     /// A generation, a tag, or a date or time in UTC [default with --source: the newest]
     #[arg(required_unless_present = "source")]
     from: Option<At>,
-    /// Another [default: the newest]
+    /// The generation, tag or time to compare it with [default: the newest]
     #[arg(conflicts_with = "source")]
     to: Option<At>,
     /// Print a JSON object for each difference, one a line
@@ -35,7 +35,7 @@ pub(crate) struct Args {
     /// End each name with NUL instead of a newline
     #[arg(short = '0', long)]
     null: bool,
-    /// Print only how many there are, and their sizes
+    /// Print only the number of differences, and their sizes
     #[arg(long, conflicts_with = "null")]
     stat: bool,
     /// Exit with status 1 if there is any difference
@@ -44,14 +44,14 @@ pub(crate) struct Args {
     /// Compare content with this folder, by its path or URL
     #[arg(long, value_name = "FOLDER", help_heading = SOURCE)]
     source: Option<PathBuf>,
-    /// The folder in the archive that it was packed under
+    /// The --prefix that the source was packed with
     #[arg(long, value_name = "PATH", requires = "source", help_heading = SOURCE)]
     prefix: Option<OsString>,
 
     /// Leave out what matches, as for `hpf pack`; may be repeated
     #[arg(long, value_name = "GLOB", value_parser = args::parsed::<Pattern>, requires = "source", help_heading = SOURCE)]
     exclude: Vec<Pattern>,
-    /// Compare what links lead to, if that is outside the folder
+    /// Follow links that lead outside the folder, as `hpf pack --follow-links` does
     #[arg(long, requires = "source", help_heading = SOURCE)]
     follow_links: bool,
     #[command(flatten)]
@@ -114,7 +114,7 @@ impl Args {
                 let but = if self.exclude.is_empty() {
                     ""
                 } else {
-                    ", but what is excluded was not compared"
+                    ", but the excluded files were not compared"
                 };
                 report
                     .summary(format_args!("no difference in content{but}{}", report.and_skipped()));

@@ -9,7 +9,7 @@ use crate::report::{Report, count};
 const OUT_OF_REACH: &str =
     "note: erasing does not reach backups, snapshots, other copies or the disk's free blocks";
 
-/// Remove names from every generation and tag, and their bytes from the store, for good
+/// Destroy files for good, in every generation and tag
 ///
 /// The rest of the history stays. Each name is printed before it is erased. This cannot be undone,
 /// and large writes under way fail. It does not reach backups, snapshots or other copies.

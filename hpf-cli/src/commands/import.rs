@@ -15,9 +15,9 @@ use crate::name_list::NameList;
 use crate::report::{Report, count};
 use crate::stats;
 
-/// Store the members of tars, zips, Hadoop containers and other archives, as one commit
+/// Add the files inside tars, zips, Hadoop containers and other archives, in one commit
 ///
-/// Each input is known by its content: a tar (plain, gzip, zstd, bzip2 or xz), a zip, a
+/// An input's format is found from its content: a tar (plain, gzip, zstd, bzip2 or xz), a zip, a
 /// SequenceFile, the folder of a HAR, a MapFile or a Java HPF archive, or an hpf archive or bundle. If
 /// any input is cut short or damaged, nothing is committed. The `._*` files that a Mac adds are left out.
 #[derive(clap::Args)]
@@ -36,7 +36,7 @@ pub(crate) struct Args {
     /// Put everything under this folder in the archive
     #[arg(long, value_name = "PATH")]
     prefix: Option<OsString>,
-    /// Put each input under its own name, less extensions such as .tar.gz
+    /// Put each input in a folder named after it, without extensions such as .tar.gz
     #[arg(long)]
     with_folder: bool,
     #[command(flatten)]
@@ -47,7 +47,7 @@ pub(crate) struct Args {
     /// Leave out what matches, as in a .gitignore at the top of each input; may be repeated
     #[arg(long, value_name = "GLOB", value_parser = args::parsed::<Pattern>)]
     exclude: Vec<Pattern>,
-    /// The encoding of names in zips that state none, such as shift-jis, gbk, big5, euc-kr or cp866
+    /// The encoding of names in zips that do not declare one, such as shift-jis, gbk, big5, euc-kr or cp866
     #[arg(long, value_name = "NAME", value_parser = args::parsed::<Encoding>)]
     encoding: Option<Encoding>,
     /// What to do with a name that two inputs have

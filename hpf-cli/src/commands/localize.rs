@@ -7,7 +7,7 @@ use crate::failure::Result;
 use crate::local_path::local;
 use crate::report::Report;
 
-/// Extract, choosing among the builds of a file the one for this system
+/// Extract, and pick this system's build of each file that has several
 ///
 /// A file named `_native_<os>_foo.so` becomes `foo.so` on that system, in place of any plain
 /// `foo.so`, and is left out on all others.

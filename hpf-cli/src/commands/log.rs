@@ -15,7 +15,7 @@ use crate::report::Report;
 pub(crate) struct Args {
     #[command(flatten)]
     reading: Reading,
-    /// List only those that changed this file, or anything in this folder, and count only that
+    /// List only the generations that changed this file, or anything in this folder
     name: Option<OsString>,
     /// Print a JSON object for each generation, one a line
     #[arg(long)]

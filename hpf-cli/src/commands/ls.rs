@@ -34,7 +34,7 @@ pub(crate) struct Args {
     /// Also list the folders below PATH, each with a slash at its end
     #[arg(long)]
     dirs: bool,
-    /// Go at most N levels below PATH, and list the folders at which that stops
+    /// Go at most N levels below PATH, and list the folders at that level
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
     depth: Option<u16>,
 }

@@ -13,7 +13,7 @@ use crate::report::Report;
 /// Write a man page for hpf and one for each of its commands
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// The folder for them, such as ~/.local/share/man/man1
+    /// The folder for the pages, such as ~/.local/share/man/man1
     #[arg(value_name = "DIR")]
     folder: PathBuf,
 }

@@ -30,10 +30,10 @@ pub(crate) struct Args {
     /// Put each folder under its own name; needed for several folders
     #[arg(long)]
     with_folder: bool,
-    /// Store what links lead to, if that is outside the sources
+    /// For a link that leads outside the sources, store its target
     #[arg(long, conflicts_with = "keep_links")]
     follow_links: bool,
-    /// Store such links as they are, without what they lead to
+    /// For a link that leads outside the sources, store just the link
     #[arg(long)]
     keep_links: bool,
     /// Also store extended attributes, such as ACLs and capabilities
@@ -43,16 +43,16 @@ pub(crate) struct Args {
     #[arg(long, value_name = "GLOB", value_parser = args::parsed::<Pattern>)]
     exclude: Vec<Pattern>,
     /// Pack only the files listed in FILE, relative to the folder SOURCE or to `.`; `-` is stdin.
-    /// A listed folder does not bring what is in it
+    /// Listing a folder does not pack its contents
     #[arg(long, value_name = "FILE")]
     files_from: Option<PathBuf>,
     /// The names in that file are separated by NUL
     #[arg(short = '0', long, requires = "files_from")]
     null: bool,
-    /// Remove entries that are gone from their folder, but never excluded or unreadable ones
+    /// Also remove entries whose files are gone from the source. Excluded and unreadable files stay
     #[arg(long, conflicts_with = "files_from")]
     delete: bool,
-    /// Delete even if a folder is empty or unmounted, or most entries would go
+    /// With --delete, go ahead even if a folder is empty or unmounted, or most entries would be removed
     #[arg(long, requires = "delete")]
     force: bool,
     /// Only list what would change

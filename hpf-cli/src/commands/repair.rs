@@ -46,7 +46,7 @@ impl super::Run for Args {
             match (commit.is_new || has_mended, has_losses) {
                 (false, _) => "no damage found",
                 (true, false) => "repaired, and nothing was lost",
-                (true, true) => "repaired, but for what is named above",
+                (true, true) => "repaired, except for the losses named above",
             },
         );
         Ok(())

@@ -4,7 +4,7 @@ use crate::args::Changing;
 use crate::failure::Result;
 use crate::report::Report;
 
-/// Make a kept generation current again, copying no data
+/// Go back to an earlier generation, without copying data
 ///
 /// This is a commit like any other, so it can be undone in the same way.
 #[derive(clap::Args)]

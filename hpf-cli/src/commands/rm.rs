@@ -11,8 +11,8 @@ use crate::report::{Report, count};
 
 /// Remove entries, all in one commit
 ///
-/// They stay in the history, where `hpf restore` finds them, until it expires or is purged.
-/// `hpf erase` removes them from there too.
+/// Older generations still have them, so `hpf restore` can undo this until those expire.
+/// `hpf erase` removes files from the history too.
 #[derive(clap::Args)]
 #[command(mut_arg("given", |names| names.required_unless_present("glob")))]
 pub(crate) struct Args {

@@ -7,17 +7,17 @@ use crate::args;
 use crate::failure::Result;
 use crate::report::{Report, count};
 
-/// Make TO a copy of the archive FROM, with its history and tags, by sending what it lacks
+/// Make or update a copy of an archive, with its history and tags
 ///
-/// It is safe beside writers, and checks all that it sends. If it is cut short the copy is as it was,
-/// and running it again carries on. What has expired or been erased in FROM is deleted in TO.
+/// It sends only what TO lacks, and checks it. Others can write to FROM meanwhile. If it is
+/// interrupted, run it again to carry on. What has expired or been erased in FROM is deleted in TO.
 #[derive(clap::Args)]
 pub(crate) struct Args {
     /// The archive to copy, by its path or URL
     from: PathBuf,
     /// A new or empty folder, or an earlier copy that has no commits of its own
     to: PathBuf,
-    /// Go on even if a repair has lost entries of FROM, which TO then loses too
+    /// Sync even if FROM has lost entries to damage. TO then loses them too
     #[arg(long)]
     accept_loss: bool,
 }

@@ -4,7 +4,7 @@ use crate::args::{Message, Reading};
 use crate::failure::Result;
 use crate::report::Report;
 
-/// Keep a generation for good, under a name
+/// Name a generation, so that it never expires
 #[derive(clap::Args)]
 pub(crate) struct Args {
     #[command(flatten)]

@@ -6,9 +6,9 @@ use crate::failure::{Failure, Result};
 use crate::output::Output;
 use crate::report::{Report, count};
 
-/// Check every byte of every kept generation, and list what is damaged
+/// Check every byte of the archive and its history, and list what is damaged
 ///
-/// The exit status is 1 if anything is.
+/// The exit status is 1 if there is damage.
 #[derive(clap::Args)]
 pub(crate) struct Args {
     #[command(flatten)]

@@ -46,7 +46,7 @@ fn a_dry_run_lists_what_names_lists_and_globs_choose_and_changes_nothing() {
 fn a_slip_erases_nothing_and_one_unknown_name_is_skipped() {
     let sandbox = with_a_tagged_secret();
     sandbox.hpf("erase a.hpf kept people").fails("people").says("use -r");
-    sandbox.hpf("erase a.hpf typo").fails("typo: no kept generation has it");
+    sandbox.hpf("erase a.hpf typo").fails("typo: it is in no generation of the history");
     sandbox.hpf("erase a.hpf --names-from -").fails("the list of names is empty");
     let ran = sandbox.hpf("erase a.hpf typo kept").exits(3).says("skipped: ").says("typo");
     assert_eq!(ran.lines(), ["kept"]);

@@ -147,7 +147,7 @@ fn an_encoding_leaves_tars_and_the_zips_of_macs_as_they_are() {
     sandbox.write("mac.zip", zip::make(&[unix("世界".as_bytes())], false));
     sandbox.write("t.tar", Tar::default().file("世界", "x").file(b"\xb1\xed", "raw").finish());
     let import = "import a.hpf windows.zip linux.zip mac.zip t.tar --with-folder --encoding gbk";
-    sandbox.hpf(import).ok().says("warning: t.tar: --encoding is only for zips");
+    sandbox.hpf(import).ok().says("warning: t.tar: an encoding applies only to zips");
     let mut contents = sandbox.contents();
     assert_eq!(contents.remove(b"t/\xb1\xed".as_bstr()).unwrap(), b"raw");
     let expected = ["linux/图片", "linux/表", "mac/世界", "t/世界", "windows/图片"];

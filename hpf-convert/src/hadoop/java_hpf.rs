@@ -51,7 +51,7 @@ pub(crate) fn read(
         if !is_unfinished {
             return Err(cut_short()).within(b"names");
         }
-        visitor.left_out(&format!("files whose names its writer never saved: {nameless}"));
+        visitor.left_out(&format!("files whose names were never saved in it: {nameless}"));
     }
     Ok(())
 }

@@ -28,7 +28,7 @@ impl Notices {
                 ("names that state no encoding were read as CP437", reimport)
             }
             EncodingGuess::KeptAsBytes => (
-                "--encoding is only for zips, so names were kept byte for byte",
+                "an encoding applies only to zips, so names were kept byte for byte",
                 "to convert them, unpack it, rename them with `convmv`, and use `hpf pack`",
             ),
         };
@@ -39,7 +39,7 @@ impl Notices {
     pub(super) fn repeat(&mut self, label: &str, name: &[u8]) {
         self.repeats += 1;
         self.first_repeat.get_or_insert_with(|| {
-            let what = "only the last member was kept of each name that it repeats";
+            let what = "where a name repeats, only the last member was kept";
             let hint =
                 "if it is several tars joined, import them as separate files with --with-folder";
             warning(label, what, name, hint)

@@ -108,7 +108,8 @@ impl<'a> Storing<'a> {
             Body::Unstorable(what) => what,
             Body::BadXattrs(fault) => {
                 let name = escape(member.name);
-                let message = format!("{name}: {fault}; it can be imported without --xattrs");
+                let message =
+                    format!("{name}: {fault}; it can be imported without its extended attributes");
                 return Err(Error::new(ErrorKind::InvalidInput, message));
             }
             Body::File(size, _) if size > MAX_FILE_SIZE => "a file of over 4 TiB",

@@ -49,7 +49,7 @@ pub(super) fn text(
     }
     if let Some(encoding) = encoding {
         return encoding.decode(raw).map(String::into_bytes).ok_or_else(|| {
-            let hint = "give --encoding the code page of the computer that made the zip";
+            let hint = "use --encoding to name the code page of the computer that made the zip";
             refused(format_args!("a name is not valid {encoding}"), hint)
         });
     }

@@ -133,5 +133,5 @@ fn a_java_hpf_archive_that_was_never_closed_gives_what_it_has_names_for() {
     unclosed.iter_mut().find(|file| file.0 == "index-1").unwrap().0 = "temopraryIndex".into();
     let outcome = try_run(Import::new([folder(&unclosed)])).unwrap();
     assert_eq!(outcome.entries(), ["a/b/one=1", "empty="]);
-    assert_eq!(outcome.skipped, ["memory/folder: files whose names its writer never saved: 3"]);
+    assert_eq!(outcome.skipped, ["memory/folder: files whose names were never saved in it: 3"]);
 }

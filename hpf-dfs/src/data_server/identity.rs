@@ -96,7 +96,7 @@ impl Identity {
     pub(super) fn check_claim(&self, (cluster, term): (Id, Term)) -> Result<()> {
         self.check_cluster(cluster)?;
         if term < self.promised() {
-            return Err(Error::new(ErrorKind::Expired, "another has taken its place"));
+            return Err(Error::new(ErrorKind::Expired, "another server has taken its place"));
         }
         Ok(())
     }

@@ -59,7 +59,9 @@ impl Mirror {
     /// The names of its files, which have just been found sound.
     pub(super) fn file_names(&mut self) -> Result<Vec<String>> {
         self.check();
-        self.stored.as_ref().ok_or_else(|| Error::invalid("it has no sound copy of the log"))?;
+        self.stored
+            .as_ref()
+            .ok_or_else(|| Error::invalid("it has no undamaged copy of the log"))?;
         files::names_in(&self.folder)
     }
 

@@ -181,7 +181,7 @@ impl State {
                 .iter()
                 .any(|block| block.servers.is_empty() && block.damaged.is_empty())
         {
-            let message = "the data servers have yet to report";
+            let message = "the data servers have not reported yet";
             return Err(Error::new(ErrorKind::Unavailable, message).with_retry(Retry::Soon));
         }
         Ok(status)

@@ -76,7 +76,7 @@ impl State {
 
     pub(super) fn register(&mut self, call: &Register, from: SocketAddr) -> Result<Registered> {
         if self.is_blank() {
-            return Err(Error::new(ErrorKind::Unavailable, "it has yet to recover its log"));
+            return Err(Error::new(ErrorKind::Unavailable, "it has not recovered its log yet"));
         }
         let (cluster, id) = (self.namespace.cluster, call.server);
         let address = reachable_at(call.address, from);
@@ -88,7 +88,7 @@ impl State {
         }
         let replaced = self.members.values().map(|member| member.server);
         if let Some(old) = replaced.into_iter().find(|old| old.address == address && old.id != id) {
-            self.bury(old.id, "another has its address");
+            self.bury(old.id, "another server has its address");
         }
         if self.members.len() >= MAX_MEMBERS && !self.members.contains_key(&id) {
             self.members.retain(|_, member| member.session.is_some());

@@ -174,7 +174,7 @@ impl State {
         {
             return Ok(());
         }
-        let message = "the name server has yet to compare its log with the data servers'";
+        let message = "the name server has not yet compared its log with the data servers' copies";
         let error = Error::new(ErrorKind::Unavailable, message);
         Err(error.with_hint("`hpf dfs safemode` says what it waits for").with_retry(Retry::Soon))
     }

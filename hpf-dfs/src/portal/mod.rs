@@ -55,8 +55,7 @@ pub(crate) fn routes(state: Arc<Mutex<State>>, client: Client) -> Router {
     };
     let dead_end = |status: StatusCode, why: &'static str| {
         move |With(portal): With<Arc<Portal>>| async move {
-            let error =
-                Error::invalid(why).with_hint("the links above lead to those that there are");
+            let error = Error::invalid(why).with_hint("use the links above");
             (status, portal.respond(Tab::Overview, Err(error)))
         }
     };

@@ -48,7 +48,7 @@ pub enum Cause {
     ReadOnlyBundle { archive: String },
 
     /// The target of a sync, or what a repair is to mend from, is no copy of the archive.
-    #[error("{copy}: it is another archive, and no copy of {archive}")]
+    #[error("{copy}: it is a different archive, not a copy of {archive}")]
     NotACopy { archive: String, copy: String },
 
     /// The target of a sync would lose commits.
@@ -96,7 +96,7 @@ pub enum Cause {
     #[error("{archive}: it has {limit} tags, which is the limit")]
     TooManyTags { archive: String, limit: usize },
     /// A purge would drop tagged generations.
-    #[error("{archive}: a purge drops all history, but these tags keep some: `{}`",
+    #[error("{archive}: a purge drops all history, but there are tags: `{}`",
         escape(.tags.join("`, `").as_bytes()))]
     TagsInTheWay { archive: String, tags: Vec<String> },
     /// The next manifest would be too large.
@@ -107,7 +107,7 @@ pub enum Cause {
     OutcomeUnknown { archive: String, generation: u64, source: Error },
 
     /// A commit has put something private into an archive that was there before, and is more open.
-    #[error("{archive}: some who cannot read what was just stored can read this archive")]
+    #[error("{archive}: more users can read this archive than can read the files just stored")]
     MoreOpenThanSource { archive: String },
     /// A file or folder to pack is missing.
     #[error("{path}: cannot read it: {source}")]
@@ -141,7 +141,7 @@ pub enum Cause {
         if *.is_folder { "a folder of that name exists" } else { "a file or link is where a folder must be" })]
     TargetExists { archive: String, name: Vec<u8>, is_folder: bool },
     /// No generation that is kept has, or has removed, what was to be erased.
-    #[error("{archive}: {what}: no kept generation has it")]
+    #[error("{archive}: {what}: it is in no generation of the history")]
     NothingToErase { archive: String, what: String },
     /// An extraction has written an entry, but without its owner or an extended attribute.
     #[error("{}: it is written, but its {what} could not be set: {source}", escape(.name))]
@@ -190,7 +190,7 @@ pub enum Corruption {
     BadCatalogBlock { offset: u64 },
     #[error("has a damaged index page (number {number})")]
     BadIndexPage { number: u64 },
-    #[error("has a damaged line in its part table (number {number})")]
+    #[error("has a damaged line in its list of parts (number {number})")]
     BadPartTable { number: u32 },
     #[error("holds generation {found}")]
     WrongGeneration { found: u64 },
@@ -285,7 +285,7 @@ impl Cause {
                 "put the file back from a copy of the archive, or else repair it"
             }
             Self::MoreOpenThanSource { .. } => {
-                "to keep them out, change the permissions of the archive's folder"
+                "to keep the files private, change the permissions of the archive's folder"
             }
             Self::TargetExists { is_folder: true, .. } => {
                 "end the target with `/` to go inside it, or the source with `/.` to merge the two"

@@ -206,7 +206,10 @@ impl fmt::Display for Error {
         }
         self.0.cause.fmt(f)?;
         self.0.checkpoint.map_or(Ok(()), |generation| {
-            write!(f, "; all up to the last checkpoint is committed, as generation {generation}")
+            write!(
+                f,
+                "; the work up to the last checkpoint is committed, as generation {generation}"
+            )
         })
     }
 }

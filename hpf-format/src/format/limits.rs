@@ -1,6 +1,6 @@
 //! The bounds on everything that is stored, shared by writers and parsers.
 //!
-//! `docs/limits.md` states each of them for users.
+//! `spec/limits.md` and `docs/limits.md` state each of them.
 
 /// Bytes in a name or a link target.
 pub(crate) const MAX_NAME_LEN: usize = 4096;

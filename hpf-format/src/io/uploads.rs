@@ -51,9 +51,9 @@ impl Uploads {
         }
         // A sync deletes every file that its source does not have.
         if self.copied != manifest.lineage.copied {
-            let reason = "a sync brought it up to date while it was being written";
+            let reason = "a sync changed this copy while you were writing to it";
             return Err(Error::conflict(&self.archive, reason)
-                .with_hint("write to the archive that it is a copy of"));
+                .with_hint("write to the original archive, not to its copy"));
         }
         self.floor = self.floor.max(manifest.floor);
         Ok(())
@@ -69,9 +69,9 @@ impl Uploads {
         if files.iter().all(|file| file.stamp >= base.floor) {
             return Ok(());
         }
-        let reason = "a compaction cleared away the files of this unfinished write";
+        let reason = "a compaction deleted the files of this unfinished write";
         Err(Error::conflict(&self.archive, reason).with_hint(
-            "run it again; this follows a purge, a stall longer than the grace period, or a wrong clock",
+            "run it again; the cause is a purge, a wrong clock, or a pause longer than the compaction's grace period",
         ))
     }
 

@@ -231,7 +231,7 @@ impl Transfer<'_> {
 
 fn would_be_lost(base: &Reader, name: &[u8]) -> Error {
     let subject = format_args!("{}: {}", base.archive(), escape(name));
-    Error::conflict(subject, "it would be lost, since a file and a folder would have one name")
+    Error::conflict(subject, "it would be lost, since a file and a folder would have the same name")
         .with_hint("remove it first")
 }
 

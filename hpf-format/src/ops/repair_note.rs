@@ -123,13 +123,16 @@ impl fmt::Display for RepairNote {
                     "lost every manifest, and so the history, the tags and the settings"
                 })?;
                 let Some(generation) = as_of else {
-                    return write!(f, "; no layer is left, so went by the parts: {DOUBT}");
+                    return write!(
+                        f,
+                        "; no layer is left, so the archive was rebuilt from its parts: {DOUBT}"
+                    );
                 };
-                write!(f, "; went by the files written for generation {generation}")?;
+                write!(f, "; the archive was rebuilt from the files of generation {generation}")?;
                 if *replayed_parts > 0 {
-                    return write!(f, ", and by the parts written later: {DOUBT}");
+                    return write!(f, ", and from the parts written later: {DOUBT}");
                 }
-                write!(f, ": if that commit failed, or a later one or a restore followed, {DOUBT}")
+                write!(f, ": if that was not the last successful commit, {DOUBT}")
             }
         }
     }

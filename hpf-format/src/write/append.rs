@@ -165,8 +165,7 @@ impl<'a> Append<'a> {
             }
             if named.as_ref().is_some_and(|named| !named.contains(&lent.info.id)) {
                 if lent.file.whole().is_none() {
-                    let reason =
-                        "content that this write was to share has left the archive meanwhile";
+                    let reason = "a stored file that this write relied on as a duplicate has just been deleted";
                     return Err(Error::conflict(base.archive(), reason).with_hint("run it again"));
                 }
                 (*part, self.reusable) = (StagedPart::Copied(lent.clone()), None);

@@ -142,7 +142,7 @@ class Stream(Generic[Item]):
         text = json.dumps(dict(state))
         restored = self._native.restore(text)
         if self._at is not None and restored.generation() != self._native.generation():
-            raise ValueError(f"this state is of generation {state['generation']}, not of `at`")
+            raise ValueError(f"this state is for generation {state['generation']}, not for `at`")
         self._native, self._next, self._pass, self._is_restored = restored, text, None, True
 
     def __len__(self) -> int:

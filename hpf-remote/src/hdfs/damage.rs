@@ -26,7 +26,7 @@ const TRUSTED_FOR: Duration = Duration::from_secs(2);
 #[derive(Debug, derive_more::Display)]
 #[display(
     "no data node that holds it can be read from; start those that are down, and if its blocks are \
-     lost for good, `hdfs fsck -delete` clears the way for a repair"
+     lost for good, run `hdfs fsck -delete` and then repair the archive"
 )]
 pub(super) struct Unserved {
     holders: Vec<Holder>,
@@ -88,7 +88,7 @@ impl Evidence {
         if holders.is_empty() || !self.are_sound(cluster, holders).await.unwrap_or(false) {
             return error;
         }
-        io::Error::new(ErrorKind::InvalidData, "no data node has a sound replica of its block")
+        io::Error::new(ErrorKind::InvalidData, "no data node has an undamaged replica of its block")
     }
 
     async fn are_sound(&self, cluster: &Cluster, holders: &[Holder]) -> io::Result<bool> {

@@ -74,7 +74,10 @@ impl ReadStore for WebFile {
     }
 
     fn list(&self, _: &str) -> io::Result<Listing<'_>> {
-        Err(io::Error::new(ErrorKind::NotADirectory, "a web address can only be that of a bundle"))
+        Err(io::Error::new(
+            ErrorKind::NotADirectory,
+            "only a bundle can be at a web address, and it can only be read",
+        ))
     }
 }
 

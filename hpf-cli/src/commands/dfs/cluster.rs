@@ -99,7 +99,7 @@ fn server_line(status: &DataServerStatus) -> String {
 /// Say whether safe mode is on and what it waits for, or switch it
 #[derive(clap::Args)]
 pub(super) struct SafeMode {
-    /// Off also starts the copying of under-replicated blocks
+    /// Switching it off also starts the copying of blocks that have too few replicas
     #[arg(ignore_case = true)]
     switch: Option<Switch>,
     /// Switch it off even if missing data servers may have changes that the name server lacks

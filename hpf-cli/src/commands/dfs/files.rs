@@ -14,7 +14,7 @@ use crate::report::{Report, count};
 pub(super) struct Ls {
     #[arg(default_value = "/")]
     path: String,
-    /// Include all that is below it
+    /// Also list everything in its subfolders
     #[arg(short, short_alias = 'R', long)]
     recursive: bool,
     #[command(flatten)]
@@ -73,7 +73,7 @@ pub(super) fn to_json(entry: &Entry) -> Value {
 pub(super) struct Mkdir {
     #[arg(value_name = "PATH", required = true)]
     paths: Vec<String>,
-    /// What it does anyway
+    /// Ignored, since missing parent folders are always made
     #[arg(short, long, hide = true)]
     parents: bool,
 }
@@ -91,7 +91,7 @@ impl Mkdir {
 #[derive(clap::Args)]
 pub(super) struct Mv {
     from: String,
-    /// A free path, or a folder to move it into
+    /// The new path, or an existing folder to move it into
     to: String,
 }
 
@@ -111,10 +111,10 @@ impl Mv {
 pub(super) struct Rm {
     #[arg(value_name = "PATH", required_unless_present = "unknown_blocks")]
     paths: Vec<String>,
-    /// Remove folders with all that is in them
+    /// Remove folders, with everything in them
     #[arg(short, short_alias = 'R', long)]
     recursive: bool,
-    /// Remove the blocks that `metrics` counts as unknown, which may be those of lost files
+    /// Delete the blocks that `metrics` counts as unknown. They may belong to lost files
     #[arg(long, conflicts_with = "paths")]
     unknown_blocks: bool,
 }

@@ -17,7 +17,7 @@ use crate::local_path::local;
 use crate::output::Output;
 use crate::report::{Report, count};
 
-/// Copy a local file or folder in
+/// Copy a local file or folder to the cluster
 #[derive(clap::Args)]
 pub(super) struct Put {
     /// A file, a folder, or `-` for stdin
@@ -74,7 +74,7 @@ impl Put {
     }
 }
 
-/// Copy a file or folder out
+/// Copy a file or folder from the cluster to this machine
 #[derive(clap::Args)]
 pub(super) struct Get {
     /// A file or folder in the cluster

@@ -22,7 +22,7 @@ pub(super) struct Up {
     /// Holds a folder for each server
     #[arg(long, value_name = "DIR")]
     dir: PathBuf,
-    /// How many [default: up to the last that has a folder, and at least the replication]
+    /// How many data servers to run [default: as many as before, and at least --replication]
     #[arg(long, value_name = "N", value_parser = value_parser!(u8).range(1..=64))]
     data_servers: Option<u8>,
     #[command(flatten)]

@@ -155,7 +155,7 @@ fn folders_are_made_listed_moved_and_removed() {
         ("mkdir c/a/file/d", "a file is where a folder should be"),
         ("cat c", "a folder"),
         ("rm c", "not empty"),
-        ("rm -r /", "the root must stay"),
+        ("rm -r /", "the root cannot be moved or removed"),
         ("mkdir other://c", "no URLs but dfs://"),
         ("ls c/../c", "cannot contain `..`"),
     ] {

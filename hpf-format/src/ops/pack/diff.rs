@@ -28,7 +28,7 @@ impl Pack {
         let (sources, pool) = (self.resolve(reader.archive())?, Pool::new(self.options.threads));
         // A clean result is taken as leave to delete the folder.
         for root in sources.roots.iter().filter(|root| root.archive_within.is_some()) {
-            let why = "the archive is inside this folder, so deleting that would delete it too";
+            let why = "the archive is inside this folder, so deleting the folder would delete the archive too";
             let error = Error::invalid(escape(&root.path), why).with_hint("move the archive out");
             on_event(Event::Skipped(error));
         }

@@ -200,7 +200,7 @@ impl Pack {
             (Some(_), _) if self.delete => {
                 return Err(Error::invalid(
                     "a list of files",
-                    "a pack from it cannot tell what to delete",
+                    "a pack that is given one cannot also delete entries",
                 ));
             }
             (Some(list), [root]) if root.is_folder => {
@@ -211,7 +211,7 @@ impl Pack {
                     "a list of files needs one source",
                     "the folder that they are in",
                 )
-                .with_hint("give that folder alone, and name the files from there"));
+                .with_hint("give only that folder, and list the files relative to it"));
             }
         };
         Ok(sources)

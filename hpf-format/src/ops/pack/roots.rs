@@ -87,7 +87,7 @@ impl Root {
                 return failed(error);
             }
             Error::io(escape_path(source), "follow the link", error).with_hint(
-                "check that its disk is there, or pack its folder to keep the link itself",
+                "check that the disk it points to is mounted; to store the link itself, pack its folder",
             )
         })?;
         let is_folder = real.is_dir();

@@ -129,9 +129,9 @@ impl StreamState {
         let problem = if self.version != VERSION {
             "was saved by a later version of hpf"
         } else if self.archive != own.archive {
-            "is of another archive"
+            "belongs to another archive"
         } else if self.selection != own.selection {
-            "is of a stream with another prefix, glob, grouping into samples, or shuffle"
+            "belongs to a stream with another prefix, glob, grouping into samples, or shuffle"
         } else {
             return Ok(self.content != own.content);
         };
@@ -139,13 +139,15 @@ impl StreamState {
     }
 
     pub(super) fn refusal_as_gone(&self, stream: &Stream) -> Error {
-        let problem = format!("is of generation {}, which is no longer kept", self.generation);
-        refusal(stream, &problem).with_hint("load no state, and set the epoch to go on from")
+        let problem =
+            format!("was saved at generation {}, which is no longer kept", self.generation);
+        refusal(stream, &problem)
+            .with_hint("do not load the state; set the epoch that you want to continue from")
     }
 
     pub(super) fn check(&self, stream: &Stream) -> Result<()> {
         if self.is_of_other_generation(stream)? {
-            return Err(refusal(stream, "is of files that have changed since"));
+            return Err(refusal(stream, "was saved before the stream's files changed"));
         }
         if self.range_limit().is_some_and(|limit| limit != stream.range_limit) {
             return Err(refusal(stream, "has to be restored first"));

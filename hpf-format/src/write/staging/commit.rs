@@ -132,7 +132,7 @@ fn check_parts(archive: &Archive, staged: &[StagedChanges], base: &Manifest) -> 
         Some((_, false)) => Err(spent(archive)),
         Some((_, true)) => {
             let reason =
-                "content that the staged changes were to share has left the archive meanwhile";
+                "a stored file that the staged changes relied on as a duplicate has been deleted";
             Err(Error::conflict(archive, reason).with_hint("stage them again"))
         }
     }

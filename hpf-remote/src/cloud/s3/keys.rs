@@ -127,7 +127,7 @@ impl Keys {
         let renewed = match (self.fetch().await, held.as_ref().filter(|old| is_ahead(old.expiry))) {
             (Ok(fetched), _) => fetched,
             (Err(error), Some(old)) => {
-                log::warn!("{error}; going on with the keys at hand until they expire");
+                log::warn!("{error}; using the current keys until they expire");
                 Held::new(old.keys.clone(), old.expiry)
             }
             (Err(error), None) => return Err(error),
