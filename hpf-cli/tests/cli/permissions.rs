@@ -56,7 +56,7 @@ fn a_private_file_that_goes_into_an_open_archive_is_pointed_out() {
     sandbox.sh("chmod -R a+rX src");
     sandbox.hpf("pack a.hpf src").after("umask 022").ok();
     sandbox.sh("echo secret >src/key; chmod 600 src/key");
-    sandbox.hpf("pack a.hpf src").ok().says("warning: a.hpf: some who cannot read");
+    sandbox.hpf("pack a.hpf src").ok().says("warning: a.hpf: more users can read");
 }
 
 #[test]

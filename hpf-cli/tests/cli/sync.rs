@@ -35,7 +35,7 @@ fn a_slip_in_the_locations_changes_nothing() {
     sandbox.hpf("put other.hpf b").ok();
     sandbox.put("c", "bytes");
     sandbox.hpf("sync old.hpf a.hpf").fails("has commits that old.hpf lacks");
-    sandbox.hpf("sync other.hpf a.hpf").fails("another archive");
+    sandbox.hpf("sync other.hpf a.hpf").fails("a different archive");
     sandbox.hpf("sync a.hpf src").fails("a folder of other files");
     sandbox.hpf("sync a.hpf src/a").fails("not an hpf archive");
     sandbox.hpf("sync missing.hpf new.hpf").fails("no such archive");

@@ -66,7 +66,7 @@ fn a_cold_get_takes_three_requests_and_other_commands_work_too() {
         assert_eq!(sandbox.hpf("get").arg(copy).arg("last again").ok().stdout, noise(1, 500));
     }
     hpf(&sandbox, &server, "put @ more").fails("can only be read");
-    hpf(&sandbox, &server, "put a.hpf more @").fails("can only be that of a bundle");
+    hpf(&sandbox, &server, "put a.hpf more @").fails("only a bundle can be at a web address");
 }
 
 #[test]

@@ -39,7 +39,7 @@ impl Notices {
     pub(super) fn repeat(&mut self, label: &str, name: &[u8]) {
         self.repeats += 1;
         self.first_repeat.get_or_insert_with(|| {
-            let what = "where a name repeats, only the last member was kept";
+            let what = "only the last member was kept for each name that repeats";
             let hint =
                 "if it is several tars joined, import them as separate files with --with-folder";
             warning(label, what, name, hint)

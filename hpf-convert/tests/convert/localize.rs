@@ -94,7 +94,7 @@ fn letter_case_matters_in_neither_a_tag_nor_a_name() {
 fn a_variant_never_displaces_a_folder() {
     let (folder, _, skipped) = run(&archive_of(["_native_x_a", "a/b"]), "x");
     assert!(
-        folder.path().join("a/b").exists() && skipped[0].contains("a folder has its plain name")
+        folder.path().join("a/b").exists() && skipped[0].contains("a folder already has the name")
     );
 }
 

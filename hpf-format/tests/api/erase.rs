@@ -149,7 +149,7 @@ fn what_is_left_of_an_expired_entry_is_erased_too() {
         .unwrap();
     assert!(has_trace(&store, PERSON.as_bytes()));
     assert!(
-        matches!(&erase_below(&archive, PERSON)[..], [only] if only.contains("no kept generation"))
+        matches!(&erase_below(&archive, PERSON)[..], [only] if only.contains("in no generation of the history"))
     );
     assert!(!has_trace(&store, PERSON.as_bytes()) && !has_trace(&store, &bytes[..20]));
 }

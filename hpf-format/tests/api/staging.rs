@@ -119,7 +119,12 @@ fn staged_content_is_found_by_later_writers_and_outlives_what_it_shared() {
     options.overwrite = Some(Vec::new());
     archive.commit(&[], &options).unwrap();
     archive.compact(&hpf_format::CompactOptions::default(), |_| {}).unwrap();
-    assert!(commit(&archive, &staged).unwrap_err().to_string().contains("has left the archive"));
+    assert!(
+        commit(&archive, &staged)
+            .unwrap_err()
+            .to_string()
+            .contains("as a duplicate has been deleted")
+    );
 }
 
 #[test]

@@ -122,7 +122,7 @@ fn a_recovery_waits_for_the_data_servers_that_may_have_the_newest_changes() {
 
     cluster.name.try_start_with("--recover").unwrap();
     cluster.hpf("dfs waitsafemode --timeout 100ms").fails("a data server with a copy of the log");
-    assert_is_refused(&cluster, |client| client.stat("new"), &["yet to compare its log"]);
+    assert_is_refused(&cluster, |client| client.stat("new"), &["not yet compared its log"]);
     cluster.data[0].start();
     cluster.data[1].wipe();
     cluster.data[1].start();

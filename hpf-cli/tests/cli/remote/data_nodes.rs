@@ -49,7 +49,7 @@ fn verify_names_the_entries_in_a_corrupt_block_and_repair_keeps_the_rest() {
 
     let report = site.hpf("verify @a.hpf").exits(1).text();
     let is_named = |number: &usize| report.lines().any(|it| it.ends_with(&format!(" {number:02}")));
-    assert!(report.contains("no data node has a sound replica"), "{report}");
+    assert!(report.contains("no data node has an undamaged replica"), "{report}");
     assert_eq!((0..40).filter(is_named).collect::<Vec<_>>(), [17], "{report}");
     site.hpf("repair @a.hpf").exits(3);
     site.hpf("verify @a.hpf").ok();
