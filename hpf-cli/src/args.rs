@@ -109,7 +109,7 @@ pub(crate) fn bad_location(error: &io::Error) -> Failure {
 pub(crate) struct Reading {
     #[command(flatten)]
     pub(crate) location: Location,
-    /// Use this generation, tag, or date or time in UTC instead of the newest generation
+    /// Use the archive as it was at this generation, tag, or date or time in UTC
     #[arg(long, value_name = "GENERATION|TAG|TIME", display_order = 800)]
     pub(crate) at: Option<At>,
 }
@@ -155,8 +155,8 @@ pub(crate) struct Writing {
     /// Keep this many of the newest generations [new archive: 32]
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=10_000), help_heading = SETTINGS)]
     keep: Option<u32>,
-    /// Keep the last generation of each day for this many days. With 0, only --keep and tags keep
-    /// a generation, even one that is being read [new archive: 30]
+    /// Keep the last generation of each day for this many days. With 0, a generation beyond --keep
+    /// that has no tag is deleted, even while it is being read [new archive: 30]
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(..=3660), help_heading = SETTINGS)]
     keep_days: Option<u32>,
 }

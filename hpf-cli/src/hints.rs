@@ -17,13 +17,13 @@ pub(crate) fn hint(error: &Error) -> Option<&str> {
             _ => return error.hint(),
         },
         Cause::NoArchive { .. } => {
-            "check the location, or make the archive with `hpf pack` or `hpf put`"
+            "check the location, and that the archive comes first; `hpf pack` makes a new one, and `hpf sync` restores a backup"
         }
         Cause::NotAnArchive { is_folder: false, .. } => {
-            "the archive comes first on the command line"
+            "the archive comes first on the command line; only a bundle can be a file or on the web"
         }
         Cause::NotAnArchive { .. } => {
-            "the archive comes first on the command line; a new one needs a new or empty folder"
+            "a new archive or copy needs a new or empty folder; the archive comes first on the command line"
         }
         Cause::Damaged { source: NoManifests | LostManifest { .. }, .. } => {
             "run `hpf repair`, with `--from COPY` if you have a copy of the archive"
@@ -37,8 +37,11 @@ pub(crate) fn hint(error: &Error) -> Option<&str> {
         Cause::SourceHasLosses { .. } => {
             "get each back with `hpf import ARCHIVE COPY --glob /NAME` (and --at for a tag), then sync with --accept-loss"
         }
+        Cause::NoEntry { name, .. } if name.contains(&b'*') => {
+            "names are literal; for a pattern, use --glob"
+        }
         Cause::NoEntry { .. } => {
-            "names are exact and start at the archive's root; `hpf ls` lists them"
+            "names are exact and start at the archive's root; `hpf ls` lists them, and `hpf log ARCHIVE NAME` finds a removed one"
         }
         Cause::IsAFolder { .. } => "`hpf ls` lists a folder, and `hpf extract` gets it",
         Cause::UnmatchedGlob { has_folders: true, .. } => {
@@ -76,7 +79,7 @@ pub(crate) fn hint(error: &Error) -> Option<&str> {
         }
         Cause::TargetExists { .. } => "remove that with `hpf rm`, or choose another name",
         Cause::NothingToErase { .. } => {
-            "check the name with `hpf ls --at`; `hpf compact --purge` destroys what is left of expired entries"
+            "check the name with `hpf ls --at`; for a file that has expired, `hpf compact --purge` destroys what is left of it, and all history too"
         }
         Cause::TargetNotAFolder { .. } => "give a folder, or use `hpf get -o` to write one file",
         _ => return error.hint(),

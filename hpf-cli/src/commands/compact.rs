@@ -22,7 +22,7 @@ pub(crate) struct Args {
     /// may fail
     #[arg(long)]
     purge: bool,
-    /// Wait this long before deleting what killed writers and repairs have left [default: 7days]
+    /// Wait this long, such as 12h, before deleting what killed writers and repairs have left [default: 7days]
     #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration, conflicts_with = "purge")]
     grace: Option<Duration>,
     #[command(flatten)]
@@ -45,7 +45,10 @@ impl super::Run for Args {
         let unfinished = match done.uncommitted_bytes {
             0 => String::new(),
             bytes => {
-                format!(", and {} of leftovers will be deleted after --grace", ByteSize(bytes))
+                format!(
+                    "; {} of unused files will be deleted once they are older than --grace",
+                    ByteSize(bytes)
+                )
             }
         };
         let summary = format!(

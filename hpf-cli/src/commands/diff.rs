@@ -1,9 +1,9 @@
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use bytesize::ByteSize;
-use hpf_format::{At, Changes, Difference, OutsideLinks, Pack, Pattern, Reader};
+use hpf_format::{At, Cause, Changes, Difference, OutsideLinks, Pack, Pattern, Reader};
 use indicatif::HumanCount;
 use serde_json::json;
 
@@ -64,7 +64,12 @@ impl super::Run for Args {
         let open = |at: Option<&At>| {
             at.map_or_else(|| Reader::open(&archive), |at| Reader::open_at(&archive, at))
         };
-        let from = open(self.from.as_ref())?;
+        let from = open(self.from.as_ref()).map_err(|error| match (&self.from, error.cause()) {
+            (Some(At::Tag(tag)), Cause::NoGeneration { .. }) if Path::new(tag).is_dir() => {
+                Failure::new(error.to_string(), "to compare with a folder, put --source before it")
+            }
+            _ => error.into(),
+        })?;
         let Some(source) = &self.source else {
             return self.print(from.diff(&open(self.to.as_ref())?)?, report);
         };

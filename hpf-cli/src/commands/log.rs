@@ -11,6 +11,8 @@ use crate::output::{self, Output};
 use crate::report::Report;
 
 /// List the generations that can be read and restored, newest first
+///
+/// With --at, the list starts at that generation.
 #[derive(clap::Args)]
 pub(crate) struct Args {
     #[command(flatten)]

@@ -49,7 +49,8 @@ pub(crate) struct Args {
     /// The names in that file are separated by NUL
     #[arg(short = '0', long, requires = "files_from")]
     null: bool,
-    /// Also remove entries whose files are gone from the source. Excluded and unreadable files stay
+    /// Also remove every entry that the source lacks, under --prefix or else in the whole archive.
+    /// Excluded and unreadable files stay
     #[arg(long, conflicts_with = "files_from")]
     delete: bool,
     /// With --delete, go ahead even if a folder is empty or unmounted, or most entries would be removed

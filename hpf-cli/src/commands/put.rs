@@ -1,5 +1,7 @@
 use std::ffi::OsString;
+use std::fs;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use hpf_format::Writer;
@@ -38,6 +40,9 @@ impl super::Run for Args {
                 "give the full name, or use `hpf pack --prefix` to put files into a folder",
             ));
         }
+        if self.file.is_none() {
+            refuse_forgotten_file(Path::new(&self.name))?;
+        }
         let file = self.file.filter(|file| file != Path::new("-"));
         file.as_deref().map(refuse_folder).transpose()?;
 
@@ -54,6 +59,23 @@ impl super::Run for Args {
         report.committed(&commit, report.counts(commit.changes));
         Ok(())
     }
+}
+
+/// Under cron, `hpf put ARCHIVE FILE` would otherwise replace that entry with nothing.
+fn refuse_forgotten_file(name: &Path) -> Result {
+    let device = |path: &str| fs::metadata(path).ok().map(|it| (it.file_type(), it.rdev()));
+    if device("/dev/stdin") == device("/dev/null")
+        && name.metadata().is_ok_and(|file| file.is_file() && file.len() > 0)
+    {
+        return Err(Failure::new(
+            format!(
+                "{}: no file to store is given, and stdin is empty",
+                escape(name.as_os_str().as_bytes())
+            ),
+            "give the entry's name and then the file, even if they are the same",
+        ));
+    }
+    Ok(())
 }
 
 fn refuse_folder(file: &Path) -> Result {

@@ -39,7 +39,9 @@ impl super::Run for Args {
             event => report.event(event),
         })?;
         if has_losses {
-            report.line("hint: an older generation or a copy may still have a lost entry; see `hpf log` and `hpf get --at`");
+            report.line("hint: a backup or an older generation may still have a lost entry; see `hpf import --glob` and `hpf get --at`");
+        } else if self.from.is_some() && !commit.is_new && !has_mended {
+            report.line("hint: if an earlier repair lost entries, get each back with `hpf import ARCHIVE COPY --glob /NAME`");
         }
         report.committed(
             &commit,

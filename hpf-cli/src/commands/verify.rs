@@ -8,7 +8,7 @@ use crate::report::{Report, count};
 
 /// Check every byte of the archive and its history, and list what is damaged
 ///
-/// The exit status is 1 if there is damage.
+/// With --at, only that generation is checked. The exit status is 1 if there is damage.
 #[derive(clap::Args)]
 pub(crate) struct Args {
     #[command(flatten)]
@@ -42,7 +42,7 @@ impl super::Run for Args {
             );
             return Err(Failure::new(
                 format!("{archive}: found damage to {files} and {entries}"),
-                "`hpf repair` rebuilds what can be rebuilt, and with `--from COPY` puts files back from a copy",
+                "if you have a backup, run `hpf repair --from BACKUP`; otherwise `hpf repair` rebuilds what it can",
             ));
         }
         let generations = count(found.generations, "generation", "generations");

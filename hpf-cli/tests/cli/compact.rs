@@ -69,7 +69,7 @@ fn what_a_killed_pack_left_is_deleted_only_after_the_grace_period() {
     let sandbox = Sandbox::packed(&["kept"]);
     sandbox.write("src/large", noise(0, 12 << 20));
     Paused::start(&sandbox, "pack a.hpf src --level 0 --threads 1").kill();
-    sandbox.hpf("compact a.hpf").ok().says("of leftovers will be deleted after --grace");
+    sandbox.hpf("compact a.hpf").ok().says("of unused files will be deleted once");
     assert!(sandbox.archive_size() > 1 << 20);
     sandbox.hpf("compact a.hpf --grace 0s").ok();
     assert!(sandbox.archive_size() < 10_000);

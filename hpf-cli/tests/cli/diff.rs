@@ -20,6 +20,7 @@ fn a_diff_lists_what_changed_in_every_form() {
     assert_eq!(sandbox.hpf("diff a.hpf 1 --exit-code").stdout(closed_pipe()).exits(1).stderr, "");
     assert_eq!(sandbox.hpf("diff a.hpf 3 --exit-code").ok().text(), "");
     sandbox.hpf("diff a.hpf 9").fails("no generation 9");
+    sandbox.hpf("diff a.hpf src").fails("put --source before it");
     sandbox.hpf("diff a.hpf").exits(2);
 }
 

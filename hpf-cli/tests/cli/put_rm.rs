@@ -90,3 +90,15 @@ fn a_dry_rm_lists_each_entry_once_and_writes_nothing() {
     assert_eq!(ran.lines(), ["remove d.txt", "remove d/1", "remove d/e/2"]);
     assert_eq!(sandbox.archive_files(), before);
 }
+
+#[test]
+fn a_put_that_forgets_its_file_does_not_empty_the_entry() {
+    let sandbox = Sandbox::with(&["file"]);
+    sandbox.hpf("put a.hpf src/file src/file").ok();
+    sandbox.hpf("put a.hpf src/file").fails("no file to store is given");
+    assert_eq!(sandbox.get("src/file"), "file");
+    sandbox.hpf("put a.hpf src/file").stdin("piped").ok();
+    assert_eq!(sandbox.get("src/file"), "piped");
+    sandbox.hpf("put a.hpf src/file -").ok();
+    assert_eq!(sandbox.get("src/file"), "");
+}

@@ -109,6 +109,18 @@ fn a_cut_or_flipped_bundle_gives_the_right_bytes_or_an_error() {
 }
 
 #[test]
+fn what_comes_from_a_store_without_permissions_is_private() {
+    let (folder, archive) = (tempfile::tempdir().unwrap(), new_archive());
+    put(&archive, "a", "secret");
+    let [copy, file] = ["a.hpf", "a.bundle"].map(|name| folder.path().join(name));
+    archive.sync_to(&copy, &SyncOptions::default(), |_| {}).unwrap();
+    bundle(&Reader::open(&archive).unwrap(), &file);
+    for path in [copy, file] {
+        assert_eq!(path.metadata().unwrap().permissions().mode() & 0o077, 0);
+    }
+}
+
+#[test]
 fn a_damaged_archive_leaves_the_old_file_and_a_private_one_gives_a_private_file() {
     let folder = tempfile::tempdir().unwrap();
     let (archive, path) =

@@ -13,6 +13,7 @@ use crate::output::{self, Output};
 /// Show a file's size and layout, and each block's range and servers
 #[derive(clap::Args)]
 pub(super) struct FileInfo {
+    /// A file in the cluster
     path: String,
     #[command(flatten)]
     format: Format,
@@ -46,6 +47,7 @@ impl FileInfo {
 /// List the blocks at or below a path: id, range in the file, servers and file
 #[derive(clap::Args)]
 pub(super) struct Blocks {
+    /// A file or folder in the cluster
     #[arg(default_value = "/")]
     path: String,
     #[command(flatten)]

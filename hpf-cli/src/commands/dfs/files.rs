@@ -12,6 +12,7 @@ use crate::report::{Report, count};
 /// List a folder, with each file's replication, size and time
 #[derive(clap::Args)]
 pub(super) struct Ls {
+    /// The folder or file to list
     #[arg(default_value = "/")]
     path: String,
     /// Also list everything in its subfolders
@@ -71,6 +72,7 @@ pub(super) fn to_json(entry: &Entry) -> Value {
 /// Make folders, and any missing ones above them
 #[derive(clap::Args)]
 pub(super) struct Mkdir {
+    /// The folders to make
     #[arg(value_name = "PATH", required = true)]
     paths: Vec<String>,
     /// Ignored, since missing parent folders are always made
@@ -90,6 +92,7 @@ impl Mkdir {
 /// Move or rename a file or folder, all at once
 #[derive(clap::Args)]
 pub(super) struct Mv {
+    /// The file or folder to move
     from: String,
     /// The new path, or an existing folder to move it into
     to: String,
@@ -109,6 +112,7 @@ impl Mv {
 /// Remove files and empty folders, for good
 #[derive(clap::Args)]
 pub(super) struct Rm {
+    /// What to remove, in order. It stops at the first error
     #[arg(value_name = "PATH", required_unless_present = "unknown_blocks")]
     paths: Vec<String>,
     /// Remove folders, with everything in them

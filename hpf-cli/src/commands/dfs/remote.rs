@@ -8,7 +8,7 @@ use crate::failure::{Failure, Result};
 
 #[derive(clap::Args)]
 pub(super) struct Remote {
-    /// The name server, for paths that are not dfs:// URLs
+    /// The name server to connect to, unless a dfs:// URL names one
     #[arg(long, global = true, value_name = "ADDR", env = "HPF_DFS", hide_env_values = true)]
     #[arg(default_value = Client::DEFAULT_SERVER, display_order = 800)]
     server: String,

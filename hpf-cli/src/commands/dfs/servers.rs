@@ -92,10 +92,10 @@ pub(super) struct Cluster {
     /// How to choose among the data servers that have room
     #[arg(long, value_name = "HOW", default_value = "balanced")]
     placement: Policy,
-    /// Balanced placement skips a server that is at least this full, and also over --used-factor
+    /// Balanced placement skips a server only if it is at least this full
     #[arg(long, value_name = "PERCENT", value_parser = percent, default_value = "60%")]
     used_threshold: f64,
-    /// How many times as full as the cluster a server must be for balanced placement to skip it
+    /// Balanced placement skips a server only if it is over this many times as full as the cluster
     #[arg(long, value_name = "N", value_parser = factor, default_value = "1.1")]
     used_factor: f64,
 }

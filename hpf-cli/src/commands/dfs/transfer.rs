@@ -79,7 +79,7 @@ impl Put {
 pub(super) struct Get {
     /// A file or folder in the cluster
     path: String,
-    /// Its path here, or a folder to put it into
+    /// Its path here, a folder to put it into, or `-` for stdout
     #[arg(default_value = ".")]
     local: PathBuf,
     /// Replace files that exist
@@ -106,6 +106,7 @@ impl Get {
 /// Write the bytes of files to stdout
 #[derive(clap::Args)]
 pub(super) struct Cat {
+    /// Files in the cluster
     #[arg(value_name = "PATH", required = true)]
     paths: Vec<String>,
 }

@@ -19,8 +19,13 @@ pub(crate) fn audience_of(source: &Source, archive: &Archive) -> Result<Audience
 }
 
 /// Who can reach and read `source`, as far as `copy` has to keep the others out by itself.
+///
+/// A store that does not tell, such as a bucket, may hold the backup of a private archive.
 pub(crate) fn of_archive(source: &Archive, copy: &Archive) -> Result<Audience> {
-    source.store().local_folder().map_or_else(|| source.audience(), |path| Ok(of_path(path, copy)))
+    match source.store().local_folder() {
+        Some(path) => Ok(of_path(path, copy)),
+        None => Ok(source.permitted()?.unwrap_or(Audience::Owner)),
+    }
 }
 
 /// The folders that also hold the archive guard that as well, so they do not count. Nor does a
