@@ -221,7 +221,7 @@ fn a_dry_run_a_folder_and_a_name_that_was_never_there_change_nothing() {
     (erase.dry_run, erase.patterns) = (true, vec!["*.jpg".parse().unwrap()]);
     let (erased, lines) = run(&archive, &erase).unwrap();
     assert!(
-        matches!(&lines[..], [jpg, typo] if typo.contains("typo: no kept") && jpg == "erase d/a.jpg"),
+        matches!(&lines[..], [jpg, typo] if typo.contains("typo: it is in no") && jpg == "erase d/a.jpg"),
         "{lines:?}"
     );
     assert!(erased.names == 1 && erased.rewritten_bytes > 0 && files::read_all(&store) == before);
