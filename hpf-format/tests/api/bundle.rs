@@ -110,7 +110,7 @@ fn a_cut_or_flipped_bundle_gives_the_right_bytes_or_an_error() {
 
 #[test]
 fn what_comes_from_a_store_without_permissions_is_private() {
-    let (folder, archive) = (tempfile::tempdir().unwrap(), new_archive());
+    let (folder, (archive, _)) = (tempfile::tempdir().unwrap(), new_archive());
     put(&archive, "a", "secret");
     let [copy, file] = ["a.hpf", "a.bundle"].map(|name| folder.path().join(name));
     archive.sync_to(&copy, &SyncOptions::default(), |_| {}).unwrap();
