@@ -69,7 +69,7 @@ enum Conflict {
     Error,
     /// Keep the earlier input's member
     Skip,
-    /// Keep the later input's member
+    /// Keep the later input's member, and accept names that one input repeats
     Replace,
 }
 

@@ -216,13 +216,14 @@ fn excludes_match_names_within_their_input_and_one_that_matches_nothing_is_named
 }
 
 #[test]
-fn the_names_that_joined_tars_repeat_are_counted() {
+fn the_names_that_joined_tars_repeat_are_reported() {
     let sandbox = Sandbox::new();
     let shard =
         |text| Tar::default().member(b'5', "d/", "").file("d/a", text).file("b", text).finish();
-    let ran = sandbox.hpf("import a.hpf -").stdin([shard("1"), shard("2")].concat()).ok();
-    ran.says("2 added, 0 replaced, 0 removed, 2 names repeated").says("repeats, such as d/a");
+    let import = |words| sandbox.hpf(words).stdin([shard("1"), shard("2")].concat());
+    import("import a.hpf -").exits(3).says("2 names repeated").says("d/a: an earlier member");
     assert_eq!(sandbox.get("b"), "2");
+    import("import b.hpf - --on-conflict replace").ok().says("2 names repeated");
 }
 
 #[test]

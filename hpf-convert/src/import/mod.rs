@@ -94,7 +94,7 @@ pub enum OnConflict {
     Error,
     /// Keep the earlier member.
     Skip,
-    /// Keep the later member.
+    /// Keep the later member, and do not report a name that one input repeats.
     Replace,
 }
 
@@ -110,7 +110,7 @@ pub struct Imported {
     pub repeats: u64,
     /// How many `AppleDouble` files (`._*`) were left out.
     pub apple_doubles: u64,
-    /// What the user should check: names whose encoding was guessed, and names that were repeated.
+    /// What the user should check: names whose encoding was guessed.
     pub warnings: Vec<Error>,
 }
 

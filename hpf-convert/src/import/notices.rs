@@ -9,8 +9,6 @@ use crate::member::EncodingGuess;
 pub(super) struct Notices {
     /// The guess most likely to be wrong, and the first name that needed it.
     gravest_guess: Option<(EncodingGuess, Error)>,
-    pub(super) repeats: u64,
-    first_repeat: Option<Error>,
 }
 
 impl Notices {
@@ -32,30 +30,12 @@ impl Notices {
                 "to convert them, unpack it, rename them with `convmv`, and use `hpf pack`",
             ),
         };
-        self.gravest_guess = Some((guess, warning(label, what, name, hint)));
-    }
-
-    /// A member has replaced one from its own input.
-    pub(super) fn repeat(&mut self, label: &str, name: &[u8]) {
-        self.repeats += 1;
-        self.first_repeat.get_or_insert_with(|| {
-            let what = "only the last member was kept for each name that repeats";
-            let hint =
-                "if it is several tars joined, import them as separate files with --with-folder";
-            warning(label, what, name, hint)
-        });
+        let message = format!("{label}: {what}, such as {}", escape(name));
+        let warning = Error::new(ErrorKind::InvalidInput, message).with_hint(hint);
+        self.gravest_guess = Some((guess, warning));
     }
 
     pub(super) fn into_warnings(self) -> Vec<Error> {
-        self.gravest_guess
-            .map(|(_, warning)| warning)
-            .into_iter()
-            .chain(self.first_repeat)
-            .collect()
+        self.gravest_guess.map(|(_, warning)| warning).into_iter().collect()
     }
-}
-
-fn warning(label: &str, what: &str, name: &[u8], hint: &'static str) -> Error {
-    let message = format!("{label}: {what}, such as {}", escape(name));
-    Error::new(ErrorKind::InvalidInput, message).with_hint(hint)
 }

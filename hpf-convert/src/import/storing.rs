@@ -31,6 +31,7 @@ pub(super) struct Storing<'a> {
     pub(super) writer: Writer,
     ledger: Ledger,
     conflicts: u64,
+    repeats: u64,
     notices: Notices,
     reporter: Reporter<'a>,
 }
@@ -84,6 +85,7 @@ impl<'a> Storing<'a> {
             writer: Writer::open_with(archive, &import.options)?,
             ledger: Ledger::new(archive),
             conflicts: 0,
+            repeats: 0,
             notices: Notices::default(),
             reporter: Reporter { on_event, progress, done: 0, total },
         })
@@ -95,7 +97,7 @@ impl<'a> Storing<'a> {
         Ok(Imported {
             commit: self.writer.commit()?,
             conflicts: self.conflicts,
-            repeats: self.notices.repeats,
+            repeats: self.repeats,
             apple_doubles,
             warnings: self.notices.into_warnings(),
         })
@@ -218,7 +220,13 @@ impl Visitor for Storing<'_> {
             && holder.input == self.current.number
             && !matches!((holder.state, state), (State::Folder, State::Folder))
         {
-            self.notices.repeat(&self.labels[holder.input], &name);
+            self.repeats += 1;
+            if self.import.on_conflict != OnConflict::Replace {
+                self.skip(format_args!(
+                    "{}: an earlier member of this name; the last is kept",
+                    escape(&name)
+                ));
+            }
         }
         Ok(self.ledger.record(&name, Holder { input: self.current.number, state })?)
     }

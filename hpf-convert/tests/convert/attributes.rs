@@ -10,7 +10,7 @@ use hpf_convert::{Export, Import};
 use hpf_format::store::MemoryStore;
 use hpf_format::{Archive, Attributes, Content, Node, Owner, Reader, Writer};
 
-use crate::support::{Outcome, imported, try_run};
+use crate::support::{Outcome, imported, imported_with_repeats, try_run};
 
 fn node(reader: &Reader, name: &str) -> Node {
     reader.tree().get(name).unwrap().unwrap()
@@ -104,7 +104,7 @@ fn only_the_names_that_still_stand_are_links_to_one_file() {
         .file("f", "alone")
         .hard_link("g", "f")
         .file("g", "own");
-    let reader = imported(stream(&tar.finish())).reader;
+    let reader = imported_with_repeats(stream(&tar.finish()), 3).reader;
     let nodes = ["a", "b", "c", "d", "e", "f", "g"].map(|name| node(&reader, name));
     let counts =
         nodes.each_ref().map(|node| node.attributes().hard_link().map_or(0, |it| it.count));

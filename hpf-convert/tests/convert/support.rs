@@ -38,6 +38,15 @@ pub(crate) fn imported(input: Input) -> Outcome {
     outcome
 }
 
+/// Imports one input, of which just so many members are skipped because their names come again.
+#[track_caller]
+pub(crate) fn imported_with_repeats(input: Input, repeats: usize) -> Outcome {
+    let outcome = try_run(Import::new([input])).unwrap();
+    assert!(outcome.skipped.iter().all(|line| line.contains("an earlier member")));
+    assert_eq!(outcome.skipped.len(), repeats);
+    outcome
+}
+
 #[track_caller]
 pub(crate) fn assert_refused(input: Input, text: &str) {
     let Err(error) = try_run(Import::new([input])) else { panic!("not refused as {text:?}") };

@@ -4,7 +4,9 @@ use hpf_convert::Import;
 use hpf_convert::testing::tar::{TIME, Tar, sparse_in_every_form};
 use hpf_convert::testing::{compress, file, stream};
 
-use crate::support::{assert_refused, files, imported, millis, noise, try_run};
+use crate::support::{
+    assert_refused, files, imported, imported_with_repeats, millis, noise, try_run,
+};
 
 const CODECS: [&str; 4] = ["gzip", "zstd", "bzip2", "xz"];
 
@@ -146,7 +148,7 @@ fn a_hard_link_has_what_its_target_had_at_the_time() {
         .link("s", "a")
         .hard_link("t", "s");
     let expected = ["a=new", "b=old", "c=old", "d=new", "e=own", "s->a", "t->a"];
-    assert_eq!(imported(stream(&tar.finish())).entries(), expected);
+    assert_eq!(imported_with_repeats(stream(&tar.finish()), 3).entries(), expected);
 }
 
 #[test]
@@ -160,7 +162,7 @@ fn a_hard_link_to_a_large_file_is_a_whole_copy() {
 fn joined_tars_are_all_read_and_the_last_of_a_name_wins() {
     let first = tar().file("a", "1").file("a", "2").file("b", "1").raw([0; 9000]).finish();
     let joined = [first, tar().file("b", "2").finish()].concat();
-    assert_eq!(imported(stream(&joined)).entries(), ["a=2", "b=2"]);
+    assert_eq!(imported_with_repeats(stream(&joined), 2).entries(), ["a=2", "b=2"]);
     assert!(imported(stream(&[0; 10_240])).reader.is_empty());
 }
 
