@@ -30,10 +30,10 @@ pub(crate) struct Args {
     /// Put each folder under its own name; needed for several folders
     #[arg(long)]
     with_folder: bool,
-    /// For a link that leads outside the sources, store its target
+    /// For a link that is absolute or leads outside the sources, store its target
     #[arg(long, conflicts_with = "keep_links")]
     follow_links: bool,
-    /// For a link that leads outside the sources, store just the link
+    /// For a link that is absolute or leads outside the sources, store just the link
     #[arg(long)]
     keep_links: bool,
     /// Also store extended attributes, such as ACLs and capabilities

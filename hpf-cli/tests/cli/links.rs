@@ -27,6 +27,15 @@ fn a_link_that_leaves_the_source_is_named_and_not_stored() {
 }
 
 #[test]
+fn an_absolute_link_into_the_source_is_named_since_it_could_not_be_read() {
+    let sandbox = Sandbox::with(&["own"]);
+    sandbox.link("src/absolute", sandbox.path("src/own").to_str().unwrap());
+    sandbox.hpf("pack a.hpf src").exits(3).says("an absolute path").says("--follow-links");
+    sandbox.hpf("pack a.hpf src --follow-links").ok();
+    assert_eq!(sandbox.get("absolute"), "own");
+}
+
+#[test]
 fn following_stores_the_content_and_survives_loops() {
     let sandbox = cache();
     for (name, target) in [("back", "../src"), ("sub/self", "../../shared"), ("near", "sub/2")] {

@@ -122,7 +122,8 @@ pub enum Cause {
     #[error("{first} and {second} would both be stored as {}", escape(.name))]
     NameClash { first: String, second: String, name: Vec<u8> },
     /// A pack has skipped a link; see [`OutsideLinks`](crate::OutsideLinks).
-    #[error("{path}: a link to {}, which is outside the source", escape(.target))]
+    #[error("{path}: a link to {}, which is {}", escape(.target),
+        if .target.starts_with(b"/") { "an absolute path, and so outside the archive" } else { "outside the source" })]
     OutsideLink { path: String, target: Vec<u8> },
     /// A pack has kept the entries of a folder; see [`Pack::force`](crate::Pack::force).
     #[error("{path}: {}, so its entries stay", if *.was_mount_point {

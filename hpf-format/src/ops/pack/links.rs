@@ -13,7 +13,7 @@ use crate::{Cause, Error, Result};
 
 /// What a [`Pack`](crate::Pack) does with a link to a file or folder outside its sources.
 ///
-/// Links that stay inside, and those that lead nowhere, are always stored as links.
+/// A link with an absolute target counts as outside. Links that stay inside, and those that lead nowhere, are always stored as links.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum OutsideLinks {
@@ -48,8 +48,11 @@ pub(super) fn destination(path: &[u8]) -> Result<Option<PathBuf>> {
 }
 
 /// Fails if the link at `path` leads to a file or folder that is in none of `sources`.
+///
+/// So does an absolute one that leads into them, since no reader of the archive could follow it.
 pub(super) fn check_inside(path: &[u8], target: &[u8], sources: &[PathBuf]) -> Result<()> {
-    if destination(path)?.is_none_or(|real| sources.iter().any(|source| real.starts_with(source))) {
+    let is_inside = |real: PathBuf| sources.iter().any(|source| real.starts_with(source));
+    if destination(path)?.is_none_or(|real| !target.starts_with(b"/") && is_inside(real)) {
         return Ok(());
     }
     Err(outside(path, target))
