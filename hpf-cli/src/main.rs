@@ -32,7 +32,7 @@ Cache:
 
 Exit status:
   0  done
-  1  failed, and the archive is unchanged; also damage for `verify`, differences for `diff --exit-code`
+  1  failed; or `verify` found damage, or `diff --exit-code` a difference
   2  wrong usage
   3  done, but the entries named on stderr were skipped
   4  the store failed during the commit, which may or may not have happened";

@@ -16,7 +16,8 @@ use crate::signals;
 
 /// Show the archive as a read-only folder, until Ctrl-C or `fusermount3 -u DIR`
 ///
-/// A mount is a snapshot: files added later do not appear in it.
+/// A mount is a snapshot: files added later do not appear in it, unless its generation expires.
+/// It then moves to the newest one. With --at it never moves.
 #[derive(clap::Args)]
 pub(crate) struct Args {
     #[command(flatten)]
