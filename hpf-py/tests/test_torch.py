@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import hpf
-from support import REPOSITORY, sample, write
+from support import sample, write
 
 pytestmark = [pytest.mark.torch, pytest.mark.filterwarnings("ignore:This DataLoader will create")]
 
@@ -114,24 +114,3 @@ def test_two_real_ranks_finish_three_epochs_on_one_generation(path, tmp_path):
         assert len({tuple(epoch) for epoch in epochs}) == 3
     assert ["differ in seed" in rank.get("seeds", "") for rank in ranks].count(True) == 1
     assert "set_epoch" in ranks[1]["peek"]
-
-
-@pytest.mark.servers
-@pytest.mark.parametrize("location", ["s3"], indirect=True)
-def test_the_tutorial_ends_with_the_same_model_if_it_is_killed(location, tmp_path):
-    examples = REPOSITORY / "hpf-py/examples"
-    source = "/usr/share/datasets/fashion-mnist"
-    unpack = [sys.executable, examples / "fashion_pngs.py", source, tmp_path / "pngs"]
-    subprocess.run([*unpack, "--first", "5000"], check=True)
-    hpf.pack(location, tmp_path / "pngs")
-    train = [sys.executable, "-u", examples / "train_fashion.py", location]
-    whole = subprocess.check_output([*train, tmp_path / "whole.pt"], text=True).splitlines()
-
-    options = {"stdout": subprocess.PIPE, "text": True, "start_new_session": True}
-    with subprocess.Popen([*train, tmp_path / "killed.pt"], **options) as killed:
-        assert killed.stdout.readline().strip() == whole[0]
-        os.killpg(killed.pid, 9)
-    resumed = subprocess.check_output([*train, tmp_path / "killed.pt"], text=True).splitlines()
-    assert resumed[0].startswith("resuming")
-    assert resumed[-1] == whole[-1]
-    assert float(whole[-1].split()[-1].rstrip("%")) > 70

@@ -1,6 +1,6 @@
-//! The Rust examples of the README and the manual. Those that need a server are only compiled.
+//! The Rust examples of the README and the manual. That of the DFS is in `remote/dfs.rs`.
 
-#![allow(clippy::unwrap_used, dead_code, unused_variables)]
+#![allow(clippy::unwrap_used, unused_variables)]
 
 use std::borrow::Cow;
 use std::fs;
@@ -40,24 +40,15 @@ fn history(reader: &mut Reader, name: &str) -> Outcome<Vec<u8>> {
     Ok(bytes)
 }
 
-fn remote(key: &str, secret: &str) -> Outcome {
-    let reader = hpf_format::Reader::open(hpf_remote::archive("s3://bucket/photos.hpf")?)?;
+fn remote(endpoint: &str, key: &str, secret: &str) -> Outcome {
+    let reader = hpf_format::Reader::open(hpf_remote::archive("s3://hpf-test/manual.hpf")?)?;
 
     // Or with settings that do not come from the environment:
     let config = hpf_remote::Config::new()
+        .set("AWS_ENDPOINT_URL", endpoint)
         .set("AWS_ACCESS_KEY_ID", key)
         .set("AWS_SECRET_ACCESS_KEY", secret);
-    let writer = hpf_format::Writer::open(config.archive("s3://bucket/photos.hpf")?)?;
-    Ok(())
-}
-
-#[cfg(feature = "dfs")]
-fn dfs() -> Outcome {
-    let client = hpf_dfs::Client::new("127.0.0.1:35000")?;
-    for block in client.locate("/logs/today.txt")?.blocks {
-        println!("{:?} is on {:?}", block.range(), block.servers);
-    }
-    let archive = hpf_format::Archive::new(client.store("/icons.hpf")?);
+    let writer = hpf_format::Writer::open(config.archive("s3://hpf-test/manual.hpf")?)?;
     Ok(())
 }
 
@@ -71,9 +62,25 @@ fn the_local_examples_run() {
 }
 
 #[test]
-fn every_example_is_in_this_file() {
+#[ignore = "needs scripts/s3-local, and the variables that it prints"]
+fn the_example_for_a_bucket_runs() {
+    let variable = |name| std::env::var(name).unwrap();
+    assert!(variable("AWS_ENDPOINT_URL").starts_with("http://127.0.0.1:"));
+    let archive = hpf_remote::archive("s3://hpf-test/manual.hpf").unwrap();
+    hpf_format::Writer::open(archive).unwrap().commit().unwrap();
+    remote(
+        &variable("AWS_ENDPOINT_URL"),
+        &variable("AWS_ACCESS_KEY_ID"),
+        &variable("AWS_SECRET_ACCESS_KEY"),
+    )
+    .unwrap();
+}
+
+#[test]
+fn every_example_is_tested() {
     let squeeze = |text: &str| text.split_whitespace().collect::<String>();
-    let (here, mut count) = (squeeze(include_str!("manual.rs")), 0);
+    let tested = squeeze(concat!(include_str!("manual.rs"), include_str!("remote/dfs.rs")));
+    let mut count = 0;
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
     let docs = fs::read_dir(root.join("docs")).unwrap().map(|file| file.unwrap().path());
     for page in
@@ -81,7 +88,10 @@ fn every_example_is_in_this_file() {
     {
         for rest in fs::read_to_string(&page).unwrap().split("```rust\n").skip(1) {
             let example = rest.split_once("```").unwrap().0;
-            assert!(here.contains(&squeeze(example)), "{}:\n{example}", page.display());
+            let example = example
+                .replace("s3://bucket/photos.hpf", "s3://hpf-test/manual.hpf")
+                .replace("\"127.0.0.1:35000\"", "address");
+            assert!(tested.contains(&squeeze(&example)), "{}:\n{example}", page.display());
             count += 1;
         }
     }

@@ -77,3 +77,20 @@ fn writers_succeed_while_others_remove_their_folders() {
     let cluster = Cluster::start();
     check_writers_outlast_removals(|path| cluster.store(path));
 }
+
+#[test]
+fn the_manuals_example_runs() -> Result<(), Box<dyn std::error::Error>> {
+    let cluster = Cluster::start();
+    cluster.client.write("/logs/today.txt", b"a line", &hpf_dfs::WriteOptions::default())?;
+    let address = cluster.client.server();
+
+    let client = hpf_dfs::Client::new(address)?;
+    for block in client.locate("/logs/today.txt")?.blocks {
+        println!("{:?} is on {:?}", block.range(), block.servers);
+    }
+    let archive = hpf_format::Archive::new(client.store("/icons.hpf")?);
+
+    hpf_format::Writer::open(&archive)?.commit()?;
+    assert!(hpf_format::Reader::open(&archive)?.is_empty());
+    Ok(())
+}
