@@ -1,11 +1,11 @@
 //! Tokens, requests from other sites, and requests that are too large, malformed or stalled.
 
-use std::net::TcpListener;
+use std::net::{TcpListener, TcpStream};
 use std::os::unix::fs::MetadataExt;
 
 use hpf_dfs::SafeMode;
 
-use super::cluster::{Cluster, exchange, http, own_host};
+use super::cluster::{Cluster, Running, exchange, http, own_host, wait_until};
 use crate::support::Sandbox;
 
 const TOKEN: &str = "0123456789abcdef";
@@ -70,11 +70,13 @@ fn without_a_token_only_its_own_user_and_root_are_served() {
         call.fails("serves only the user who started it").says("HPF_DFS_TOKEN");
     }
 
-    let mut theirs = Cluster::name_server(other, &own_host(), "", "--replication 1");
-    theirs.add_data_server("");
-    theirs.wait_until_ready();
-    theirs.write("file", "from root");
-    assert_eq!(theirs.hpf("dfs cat DFS/file").ok().text(), "from root");
+    let address = format!("{}:35000", own_host());
+    let _theirs = Running(other.hpf("dfs name-server --dir name --listen").arg(&address).spawn());
+    wait_until("it listens", || TcpStream::connect(&address).is_ok());
+    assert_ne!(other.path("name").metadata().unwrap().uid(), 0);
+    for user in [&other, &cluster.sandbox] {
+        user.hpf("dfs metrics --server").arg(&address).ok();
+    }
 }
 
 #[test]
