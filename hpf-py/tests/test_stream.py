@@ -110,7 +110,7 @@ def test_a_state_keeps_its_generation_and_refuses_other_data(path, tmp_path):
         hpf.Stream(path, at=2),
         hpf.Stream(path, glob="*"),
     ]:
-        with pytest.raises(ValueError, match="this state is for"):
+        with pytest.raises(ValueError, match="this state (belongs to|is for)"):
             other.load_state_dict(state)
     with pytest.raises(ValueError, match="state_dict"):
         resumed.load_state_dict({"epoch": 1})
