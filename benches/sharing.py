@@ -117,7 +117,7 @@ def syncs(folder: Path, corpus: Path) -> Rows:
     sent = bytes_written("sync", archive, copy)
     run(HPF, "verify", copy)
     yield (
-        "Bytes that the next `sync` sends after 100 puts of 4 KiB, and that those wrote",
+        "After 100 puts of 4 KiB: bytes sent by the next `sync`, and written by the puts",
         f"{sent / 1e6:.2f} MB and {written / 1e6:.2f} MB, {sent / written:.2f}x",
     )
 

@@ -63,8 +63,8 @@ def table(scratch: Path, proxy: Proxy) -> Iterator[str]:
     }
     titles = [
         "bytes read / stored, under `torch.distributed`",
-        "the same without it, when each rank reads the catalog",
-        "the same under it, into an empty cache",
+        "without `torch.distributed`, so each rank reads the catalog",
+        "with `torch.distributed` and an empty disk cache",
         "requests for data in the second epoch, with that cache",
         "bytes read / stored in the second epoch, with a cache of half the size",
     ]
