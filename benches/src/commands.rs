@@ -80,13 +80,7 @@ pub(crate) fn run(scratch: &Path, hpf: &Path, corpora: &[PathBuf]) -> Result<Vec
     );
     let mut files = Table::new(
         "files",
-        [
-            "corpus",
-            "`get_bytes`, µs",
-            "`std::fs::read`, µs",
-            "time / hpf's",
-            "heap of `hpf pack`, MB",
-        ],
+        ["corpus", "`std::fs::read`, µs", "time / hpf's", "heap of `hpf pack`, MB"],
     );
     for corpus in corpora {
         let label = corpus.file_name().context("a corpus needs a name")?.to_string_lossy();
@@ -97,12 +91,8 @@ pub(crate) fn run(scratch: &Path, hpf: &Path, corpora: &[PathBuf]) -> Result<Vec
         let names = file_names(&Reader::open(scratch.join(TOOLS[0].archive))?)?;
         bench.compare_tools(&label, &names, &mut commands)?;
         let gets = bench.compare_gets(&names)?;
-        let cells = [
-            figure(gets.median(HPF), 1e6),
-            figure(gets.median("read"), 1e6),
-            ratio(gets.ratio("read", HPF)),
-            megabytes(heap),
-        ];
+        let cells =
+            [figure(gets.median("read"), 1e6), ratio(gets.ratio("read", HPF)), megabytes(heap)];
         files.row(&format!("`{label}`"), cells);
     }
     Ok(vec![commands, files])

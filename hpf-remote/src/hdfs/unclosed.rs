@@ -57,7 +57,8 @@ async fn has_open_block(cluster: &Cluster, file: &FileStatus) -> io::Result<bool
 
 /// Whether an erasure-coded file is charged for one more group of blocks than `len` fills.
 ///
-/// The client does not tell the file's policy, so each is tried.
+/// The client does not tell the file's policy, so each is tried. A closed file of a few exact
+/// sizes, from 18 blocks up, is charged the same. Refusing it is safer than packing half a file.
 fn is_charged_for_open_group(len: u64, block_len: u64, charged: u64) -> bool {
     let Some(blocks) = len.checked_div(block_len).filter(|&blocks| blocks > 0) else {
         return charged > 0;
