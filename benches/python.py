@@ -140,7 +140,7 @@ def workers(scratch: Path) -> Iterator[str]:
             multiprocessing_context=method,
         )
         most, at_start = max(loader)
-        label = f"a worker's private memory under `{method}`, and before its first read"
+        label = f"a worker's private memory under `{method}`: after reading, and before"
         yield f"| {label} | {most:.0f} MB, {at_start:.0f} MB |"
 
 
