@@ -221,7 +221,8 @@ fn the_names_that_joined_tars_repeat_are_reported() {
     let shard =
         |text| Tar::default().member(b'5', "d/", "").file("d/a", text).file("b", text).finish();
     let import = |words| sandbox.hpf(words).stdin([shard("1"), shard("2")].concat());
-    import("import a.hpf -").exits(3).says("2 names repeated").says("d/a: an earlier member");
+    let ran = import("import a.hpf -").exits(3).says("d/a: an earlier member");
+    ran.says("2 added, 0 replaced, 0 removed, 2 skipped, 2 names repeated");
     assert_eq!(sandbox.get("b"), "2");
     import("import b.hpf - --on-conflict replace").ok().says("2 names repeated");
 }

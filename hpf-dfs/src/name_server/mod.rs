@@ -37,7 +37,7 @@ use crate::{Client, ClientOptions, Error, Layout, Result, ServerOptions, portal}
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct NameServerOptions {
-    /// The default block size; 64 MiB by default.
+    /// The block size of a file that does not set its own; 64 MiB by default.
     pub block_size: u64,
     /// The replication of such a file, and the data servers that safe mode waits for; 3.
     pub replication: u8,

@@ -13,7 +13,8 @@ use crate::{Cause, Error, Result};
 
 /// What a [`Pack`](crate::Pack) does with a link to a file or folder outside its sources.
 ///
-/// A link with an absolute target counts as outside. Links that stay inside, and those that lead nowhere, are always stored as links.
+/// A link with an absolute target counts as outside. Links that stay inside, and those that lead
+/// nowhere, are always stored as links.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum OutsideLinks {
